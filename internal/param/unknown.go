@@ -1,0 +1,43 @@
+package param
+
+import (
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// variables holds every VADER_* name that means something. The parameters add
+// theirs to those of package group.
+var variables = map[string]bool{
+	"VADER_RANK": true,
+	"VADER_SIZE": true,
+	"VADER_JOB":  true,
+	"VADER_ROOT": true,
+}
+
+// Unknown returns the VADER_* variables that are set and mean nothing.
+func Unknown() []string {
+	var names []string
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "VADER_") && value != "" && !variables[name] {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+var warned sync.Map
+
+// WarnUnknown warns of each unknown variable, once in the life of the process.
+// It leaves out the value, which may be a misnamed secret.
+func WarnUnknown(logger *slog.Logger) {
+	for _, name := range Unknown() {
+		if _, again := warned.LoadOrStore(name, true); !again {
+			logger.Warn(`vader: unknown variable ignored; "vader info" lists the known ones`, "variable", name)
+		}
+	}
+}
