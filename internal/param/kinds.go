@@ -97,7 +97,7 @@ func orOff[T number](p *Param[T]) *Param[T] {
 	return p
 }
 
-func flag() *Param[bool] {
+func boolean() *Param[bool] {
 	return &Param[bool]{
 		Description: Description{Allowed: "true or false"},
 		parse: func(text string) (bool, error) {

@@ -1,7 +1,10 @@
 package param
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -26,7 +29,7 @@ func ParseSelection(text string, known []string) (Selection, error) {
 		name, marked := strings.CutPrefix(strings.TrimSpace(item), "^")
 		switch {
 		case marked && !s.exclude:
-			return Selection{}, fmt.Errorf("%q mixes included and excluded names", text)
+			return Selection{}, errors.New("included and excluded names are mixed")
 		case name == "":
 		case !slices.Contains(known, name):
 			return Selection{}, fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
@@ -35,7 +38,7 @@ func ParseSelection(text string, known []string) (Selection, error) {
 		}
 	}
 	if len(s.names) == 0 || !slices.ContainsFunc(known, s.Allows) {
-		return Selection{}, fmt.Errorf("%q selects nothing", text)
+		return Selection{}, errors.New("nothing is selected")
 	}
 	return s, nil
 }
@@ -77,6 +80,16 @@ func selection(known ...string) Choice {
 func (c Choice) describe(field, variable, help string) Choice {
 	c.Param.describe(field, variable, help)
 	return c
+}
+
+// Resolve is [Param.Resolve], with an error that says what is wrong with the selection.
+func (c Choice) Resolve(value *string) error {
+	err := c.Param.Resolve(value)
+	if err == nil {
+		return nil
+	}
+	_, cause := ParseSelection(cmp.Or(*value, os.Getenv(c.Variable)), c.Known)
+	return fmt.Errorf("%w (%w)", err, cause)
 }
 
 // With returns the parameter with more names known, such as those of hooks.

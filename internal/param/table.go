@@ -59,6 +59,6 @@ var (
 
 	Secret = secret(16).
 		describe("Secret", "VADER_SECRET", "Shared secret that authenticates and encrypts TCP")
-	Plaintext = flag().
+	Plaintext = boolean().
 			describe("Plaintext", "VADER_PLAINTEXT", "Allow TCP without encryption")
 )
