@@ -97,11 +97,14 @@ func (p *Param[T]) describe(field, variable, help string) *Param[T] {
 	p.Field, p.Variable, p.Help = field, variable, help
 	p.Default = p.format(p.fallback)
 	table = append(table, p.Setting)
-	variables[variable] = true
+	variables = append(variables, variable)
 	return p
 }
 
-var table []func() Setting
+var (
+	table     []func() Setting
+	variables []string
+)
 
 // Settings returns every parameter, in the order of the documentation.
 func Settings() []Setting {

@@ -8,21 +8,16 @@ import (
 	"sync"
 )
 
-// variables holds every VADER_* name that means something. The parameters add
-// theirs to those of package group.
-var variables = map[string]bool{
-	"VADER_RANK": true,
-	"VADER_SIZE": true,
-	"VADER_JOB":  true,
-	"VADER_ROOT": true,
-}
+// groupVariables are read by package group and "vader run".
+var groupVariables = []string{"VADER_RANK", "VADER_SIZE", "VADER_JOB", "VADER_ROOT", "VADER_SUPERVISOR"}
 
 // Unknown returns the VADER_* variables that are set and mean nothing.
 func Unknown() []string {
 	var names []string
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
-		if strings.HasPrefix(name, "VADER_") && value != "" && !variables[name] {
+		if strings.HasPrefix(name, "VADER_") && value != "" &&
+			!slices.Contains(variables, name) && !slices.Contains(groupVariables, name) {
 			names = append(names, name)
 		}
 	}
