@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"io"
+	"log/slog"
 )
 
 // A Hook offers a link of its own in place of a connection's socket. Both ends
@@ -10,7 +11,9 @@ import (
 // authenticated the peer, and it is how either end learns of the other's close
 // or death. If an upgrade fails at either end, both carry on without the hook.
 //
-// A Hook is used from many goroutines at once.
+// A Hook is used from many goroutines at once. If it is an [io.Closer], each
+// endpoint for which Probe returned nil calls Close once, after its last link
+// has closed.
 type Hook interface {
 	// Name is the hook's name in Config.Transports and PeerInfo.Transport:
 	// 1 to 32 lower-case letters, digits or underscores.
@@ -34,6 +37,8 @@ type Route struct {
 	SameHost  bool // the ends have proved that they share a kernel
 	Encrypted bool // the socket is encrypted, so a link in clear text would be a downgrade
 	Named     bool // Config.Transports asks for the hook by name
+
+	Logger *slog.Logger // the endpoint's
 }
 
 // MaxAddress is the longest address that an [Attempt] may have.
