@@ -1,0 +1,69 @@
+// Package choose picks the faster of two ways to do a job by timing both, and
+// keeps checking, because what is faster changes as processes move between cores.
+package choose
+
+import "time"
+
+// Method is one of the two ways.
+type Method uint8
+
+// The methods. First is used until Second proves faster.
+const (
+	First Method = iota
+	Second
+)
+
+const (
+	sampleEvery = 8  // uses of the better method between its timings
+	probeEvery  = 32 // uses between probes of the other, times how much worse it is
+	maxHandicap = 16
+	margin      = 1.05 // a method must win by this much to take over
+)
+
+// A Chooser follows one job. The zero value is ready. It is not safe for
+// concurrent use.
+type Chooser struct {
+	// Warmup is how many untimed uses precede a probe, for methods that are
+	// slow until caches have settled.
+	Warmup int
+
+	costs     [2][2]float32 // the last two of each method; 0 is unknown
+	best      Method
+	uses      int // since the last probe
+	nextProbe int
+}
+
+// Next says which method to use now, and whether to time it and call Record.
+func (c *Chooser) Next() (method Method, timed bool) {
+	c.uses++
+	probeStart := max(c.nextProbe, 2*sampleEvery)
+	if c.uses <= probeStart {
+		return c.best, c.uses%sampleEvery == 0
+	}
+	if c.uses <= probeStart+c.Warmup {
+		return c.best ^ 1, false
+	}
+	c.uses = 0
+	return c.best ^ 1, true
+}
+
+// Record notes that a method took so long for so many bytes or operations.
+func (c *Chooser) Record(method Method, took time.Duration, units int) {
+	costs := &c.costs[method]
+	costs[0], costs[1] = float32(max(took, 1))/float32(max(units, 1)), costs[0]
+	best, other := c.cost(c.best), c.cost(c.best^1)
+	if best == 0 || other == 0 {
+		return
+	}
+	if other*margin < best {
+		c.best ^= 1
+		c.uses = 0
+		best, other = other, best
+	}
+	c.nextProbe = (c.Warmup + 1) * int(probeEvery*min(other/best, maxHandicap))
+}
+
+// cost is the lower of two timings, so that one interruption decides nothing.
+func (c *Chooser) cost(method Method) float32 {
+	return min(c.costs[method][0], c.costs[method][1])
+}
