@@ -1,0 +1,153 @@
+package shmlink
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"time"
+
+	"github.com/vaderipc/vader/fbox"
+	"github.com/vaderipc/vader/frag"
+	"github.com/vaderipc/vader/internal/choose"
+	"github.com/vaderipc/vader/internal/cpu"
+	"github.com/vaderipc/vader/shm"
+	"github.com/vaderipc/vader/transport"
+)
+
+const (
+	inlineLimit  = 1024 // the most payload that goes in a fastbox or the control ring
+	minPiece     = 4096 // a fragment is published piece by piece, so both cores copy at once
+	maxPieces    = 8
+	minStreaming = 2048 // below this, going around the cache never pays
+	trimSlack    = 16 << 10
+
+	streaming = choose.Second
+)
+
+// writer is the sending end of one lane.
+type writer struct {
+	fbox.Sender
+	inlineLimit int
+	pool        *frag.Pool
+	stores      [4]choose.Chooser // cached or streaming, by size of frame
+	_           [cpu.Line]byte
+}
+
+// Write implements [transport.Link].
+func (l *Link) Write(kind transport.Kind, word uint64, head []byte, tail [][]byte) transport.Outcome {
+	lane := kind.Lane()
+	w := &l.writers[lane&1]
+	size := len(head)
+	for _, part := range tail {
+		size += len(part)
+	}
+	if !w.Promoted() && w.Promote() {
+		w.inlineLimit = min(inlineLimit, w.MaxPayload())
+	}
+	meta, outcome := uint32(kind)|uint32(size)<<lenShift, transport.Written
+	switch {
+	case size > w.inlineLimit:
+		if !w.writeFragment(meta, word, size, &gather{head, tail}) {
+			return l.noRoom(w)
+		}
+	case !w.HasRoom(1, size):
+		return l.noRoom(w)
+	default:
+		payload := w.Payload(size)
+		n := copy(payload, head)
+		for _, part := range tail {
+			n += copy(payload[n:], part)
+		}
+		w.Commit(size, meta, word)
+		if w.Promoted() {
+			outcome = transport.InFastbox
+		}
+	}
+	if !w.Promoted() {
+		w.CountSend()
+	}
+	l.announce(lane.Arrives())
+	return outcome
+}
+
+func (l *Link) noRoom(w *writer) transport.Outcome {
+	if err := w.Err(); err != nil {
+		l.fail(err)
+	}
+	return transport.NoRoom
+}
+
+func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gather) bool {
+	piece := max(minPiece, (size/maxPieces+cpu.Line)&^(cpu.Line-1))
+	if !w.HasRoom((size+piece-1)/piece, referenceSize) {
+		return false
+	}
+	id, payload := w.fragment(size)
+	if id == 0 {
+		return false
+	}
+	var method choose.Method
+	var timed bool
+	var start time.Duration
+	chooser := &w.stores[min(bits.Len(uint(size/minStreaming)/2)/2, len(w.stores)-1)]
+	if cpu.CanStream && size >= minStreaming {
+		if method, timed = chooser.Next(); timed {
+			start = cpu.Now()
+		}
+	}
+	for at, offset := 0, w.pool.Offset(id); at < size; at += piece {
+		n := min(piece, size-at)
+		source.fill(payload[at:at+n], method)
+		binary.LittleEndian.PutUint64(w.Payload(referenceSize), uint64(offset+at)|uint64(n)<<32)
+		w.Commit(referenceSize, meta|inFragment, word)
+	}
+	if timed {
+		chooser.Record(method, cpu.Now()-start, size)
+	}
+	w.pool.Send(id, w.Position())
+	return true
+}
+
+// fragment grows a busy lane's pool before it reuses anything: lines that have
+// left the reader's cache are cheaper to write. Other lanes stay small.
+func (w *writer) fragment(size int) (frag.ID, []byte) {
+	if w.inlineLimit > 0 || w.pool.HasFree(size) {
+		if id, payload := w.pool.Get(size); id != 0 {
+			return id, payload
+		}
+	}
+	w.collect()
+	return w.pool.Get(size)
+}
+
+func (w *writer) collect() { w.pool.CollectSent(w.Consumed()) }
+
+func (w *writer) trim() (done bool) {
+	discard := func(mem []byte) { _ = shm.Discard(mem) } // if refused, the pages just stay
+	w.collect()
+	w.pool.Trim(discard)
+	for _, mem := range w.Unused() {
+		discard(mem)
+	}
+	return w.pool.InUse() == 0 && w.Position()-w.Consumed() <= trimSlack
+}
+
+// gather reads a payload that is in several slices.
+type gather struct {
+	head []byte
+	tail [][]byte
+}
+
+func (g *gather) fill(dst []byte, method choose.Method) {
+	for len(dst) > 0 {
+		if len(g.head) == 0 {
+			g.head, g.tail = g.tail[0], g.tail[1:]
+		}
+		var n int
+		if method == streaming && len(g.head) >= minStreaming/4 {
+			n = cpu.CopyStreaming(dst, g.head)
+		} else {
+			n = copy(dst, g.head)
+		}
+		dst, g.head = dst[n:], g.head[n:]
+	}
+}
