@@ -1,0 +1,139 @@
+package single_copy
+
+import (
+	"os"
+	"structs"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/vaderipc/vader/shm"
+)
+
+// A grant is a window's leave to reach a region directly, in memory that the
+// two processes share.
+//
+// A writer raises a mark and then loads state. The owner stores state and then
+// loads the marks. So either the writer turns back, or the owner waits for it.
+// Neither side trusts these words with more than that.
+type grant struct {
+	_     structs.HostLayout
+	state atomic.Uint64 // the owner stores
+	alone atomic.Uint64 // a mark: 1 while the holder of the window's lane writes
+	crowd atomic.Uint64 // a mark: the number of other writers
+	_     [40]byte
+}
+
+// The states of a grant.
+const (
+	grantOpen    = iota
+	grantRevoked // the region was closed
+	grantEnded   // the connection was
+)
+
+const (
+	// maxGrants bounds one peer's direct windows. Any more are emulated.
+	maxGrants = 1 << 14
+	// maxOrphans bounds the tables kept for peers that left in mid-write.
+	// At the bound, new peers' windows are emulated.
+	maxOrphans = 256
+	tableSize  = maxGrants * int(unsafe.Sizeof(grant{}))
+)
+
+// A table holds the grants from one owner to one peer. The peer picks the
+// slots, and picks one again once its window is closed, so closing a window
+// takes no message.
+type table struct {
+	segment *shm.Segment
+	grants  *[maxGrants]grant
+}
+
+func newTable(segment *shm.Segment) table {
+	return table{segment, (*[maxGrants]grant)(unsafe.Pointer(&segment.Bytes()[0]))}
+}
+
+// An ownedTable is the owner's side of a table. Registry.mu guards it.
+type ownedTable struct {
+	table
+	registry *Registry
+	file     *os.File // until the peer shows that it has mapped it
+	bound    map[int]*Region
+	pid      int
+	ended    bool // the connection is over: the last binding takes the table along
+	dead     bool // and so is the process
+}
+
+func (r *Registry) newOwnedTable(pid int) *ownedTable {
+	if r.sweepOrphans(); len(r.orphans) >= maxOrphans {
+		return nil
+	}
+	segment, file, err := shm.Create("vader-grants", tableSize, shm.ReadWrite)
+	if err != nil {
+		return nil
+	}
+	return &ownedTable{table: newTable(segment), registry: r, file: file, bound: map[int]*Region{}, pid: pid}
+}
+
+func (r *Registry) sweepOrphans() {
+	for t := range r.orphans {
+		t.end(false)
+	}
+}
+
+// bind opens the grant in the slot, for the region.
+func (t *ownedTable) bind(slot int, region *Region) {
+	closeFile(&t.file)
+	b := binding{t, slot}
+	b.remove()
+	t.bound[slot] = region
+	if region.bindings == nil {
+		region.bindings = map[binding]struct{}{}
+	}
+	region.bindings[b] = struct{}{}
+	t.grants[slot].state.Store(grantOpen)
+}
+
+// end withdraws every grant. The table lives on, as an orphan, while a living
+// peer is in mid-write.
+func (t *ownedTable) end(dead bool) {
+	closeFile(&t.file)
+	t.ended, t.dead = true, t.dead || dead
+	t.registry.orphans[t] = struct{}{}
+	for slot := range t.bound {
+		binding{t, slot}.withdraw(grantEnded)
+	}
+	t.freeIfUnused()
+}
+
+func (t *ownedTable) freeIfUnused() {
+	if t.ended && len(t.bound) == 0 {
+		delete(t.registry.orphans, t)
+		_ = t.segment.Close() // munmap of a whole mapping does not fail
+	}
+}
+
+// A binding ties a grant to its region.
+type binding struct {
+	table *ownedTable
+	slot  int
+}
+
+// withdraw closes the grant, and removes the binding unless the peer may still
+// be writing.
+func (b binding) withdraw(state uint64) {
+	t := b.table
+	g := &t.grants[b.slot]
+	g.state.CompareAndSwap(grantOpen, state) // pairs with a writer's load, after its mark
+	busy := g.alone.Load() != 0 || g.crowd.Load() != 0
+	if busy && t.bound[b.slot].writable && !t.dead && !exited(t.pid) {
+		return
+	}
+	b.remove()
+	t.freeIfUnused()
+}
+
+func (b binding) remove() {
+	if region := b.table.bound[b.slot]; region != nil {
+		delete(region.bindings, b)
+		delete(b.table.bound, b.slot)
+	}
+}

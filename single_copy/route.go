@@ -1,0 +1,65 @@
+package single_copy
+
+import (
+	"context"
+	"math/bits"
+	"sync"
+
+	"github.com/vaderipc/vader/internal/choose"
+	"github.com/vaderipc/vader/internal/cpu"
+)
+
+// Neither CMA nor emulation is always the faster. An owner that is polling
+// answers sooner than a system call returns, and shares the work of a large
+// copy; one that sleeps, or has no core to itself, is far slower. So both are
+// timed, for each peer, direction and size.
+const (
+	byCMA = choose.First // emulation is the second
+
+	// routeWarmup operations wake the owner before emulation is timed.
+	routeWarmup = 3
+	sizeClasses = 12 // each four times the last
+)
+
+type routes [kindGet + 1][sizeClasses]route
+
+type route struct {
+	mu      sync.Mutex
+	chooser choose.Chooser
+}
+
+func (p *Peer) route(k kind, size int) *route {
+	all := p.routes.Load()
+	if all == nil {
+		p.routes.CompareAndSwap(nil, new(routes))
+		all = p.routes.Load()
+	}
+	return &all[k][min(bits.Len(uint(size)>>4)/2, sizeClasses-1)]
+}
+
+// moveFaster moves data by CMA or by emulation, whichever has been faster.
+func (w *Window) moveFaster(ctx context.Context, offset int64, data []byte, k kind) (Mechanism, error) {
+	r := w.peer.route(k, len(data))
+	r.mu.Lock()
+	r.chooser.Warmup = routeWarmup
+	method, timed := r.chooser.Next()
+	r.mu.Unlock()
+	if !timed {
+		return w.moveBy(ctx, method, offset, data, k == kindPut)
+	}
+	start := cpu.Now()
+	m, err := w.moveBy(ctx, method, offset, data, k == kindPut)
+	if took := cpu.Now() - start; err == nil {
+		r.mu.Lock()
+		r.chooser.Record(method, took, len(data))
+		r.mu.Unlock()
+	}
+	return m, err
+}
+
+func (w *Window) moveBy(ctx context.Context, method choose.Method, offset int64, data []byte, put bool) (Mechanism, error) {
+	if method == byCMA {
+		return w.moveDirectly(ctx, offset, data, put)
+	}
+	return Emulated, w.emulate(ctx, offset, data, put)
+}

@@ -1,0 +1,190 @@
+package single_copy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vaderipc/vader/internal/remote"
+	"github.com/vaderipc/vader/shm"
+)
+
+// pieceSize is the most that moves between two looks at the context and the
+// grant. It is also below the size at which Go's copy bypasses the cache.
+const pieceSize = 512 << 10
+
+// The states of a window's lane.
+const (
+	laneFree = iota
+	laneTaken
+)
+
+// A Window is a view of a peer's region. It is safe for concurrent use.
+//
+// A mapped window has a lane, which one goroutine at a time takes for an
+// operation of one piece. Its holder needs no further lock, counts without
+// atomic arithmetic and has a mark of its own. Whoever finds the lane taken, or
+// anything else out of the ordinary, goes the general way.
+type Window struct {
+	lane        atomic.Uint64 // taken for good unless the window is mapped and open
+	mem         []byte
+	grant       *grant
+	writable    bool
+	laneTallies tallies
+
+	peer      *Peer
+	key       remote.Key
+	size      int64
+	address   uint64 // in the owner, or at least aligned like that
+	slot      int
+	mechanism Mechanism             // the best at Attach
+	failure   atomic.Pointer[error] // set once the window or its connection is closed
+
+	mu       sync.RWMutex // read-held while using direct or grant
+	direct   reach        // nil if all is emulated
+	segment  *shm.Segment
+	laneOpen bool
+}
+
+// Len returns the region's size.
+func (w *Window) Len() int64 { return w.size }
+
+// Bytes returns the region's memory if it is mapped here and the window is not
+// closed, else nil.
+func (w *Window) Bytes() []byte {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	if w.segment == nil {
+		return nil
+	}
+	return w.mem
+}
+
+// Put copies src into the region.
+func (w *Window) Put(ctx context.Context, offset int64, src []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if len(src) <= pieceSize && w.writable && within(offset, len(src), w.size) && w.takeLane() {
+		g := w.grant
+		g.alone.Store(1) // pairs with the owner's load in binding.withdraw
+		if g.state.Load() == grantOpen {
+			copy(w.mem[offset:], src)
+			w.laneTallies[kindPut].countAlone(len(src))
+			w.leaveLane(g)
+			return nil
+		}
+		w.leaveLane(g)
+	}
+	return w.move(ctx, offset, src, kindPut)
+}
+
+// Get fills dst from the region.
+func (w *Window) Get(ctx context.Context, offset int64, dst []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if len(dst) <= pieceSize && within(offset, len(dst), w.size) && w.takeLane() {
+		g := w.grant
+		if g.state.Load() == grantOpen {
+			copy(dst, w.mem[offset:])
+			w.laneTallies[kindGet].countAlone(len(dst))
+			w.leaveLane(g)
+			return nil
+		}
+		w.leaveLane(g)
+	}
+	return w.move(ctx, offset, dst, kindGet)
+}
+
+// Add adds delta to the word at the offset and returns what it held before.
+func (w *Window) Add(ctx context.Context, offset int64, delta uint64) (uint64, error) {
+	return w.atomic(ctx, offset, opAdd, delta, 0)
+}
+
+// Swap stores next in the word at the offset and returns what it held before.
+func (w *Window) Swap(ctx context.Context, offset int64, next uint64) (uint64, error) {
+	return w.atomic(ctx, offset, opSwap, next, 0)
+}
+
+// CompareAndSwap stores next in the word at the offset if that holds want, and
+// returns what it held before.
+func (w *Window) CompareAndSwap(ctx context.Context, offset int64, want, next uint64) (uint64, error) {
+	return w.atomic(ctx, offset, opCompareAndSwap, want, next)
+}
+
+func (w *Window) atomic(ctx context.Context, offset int64, op uint8, a, b uint64) (old uint64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	if offset&(wordSize-1) == 0 && w.writable && within(offset, wordSize, w.size) && w.takeLane() {
+		g := w.grant
+		g.alone.Store(1) // pairs with the owner's load in binding.withdraw
+		if g.state.Load() == grantOpen {
+			old = apply(wordAt(w.mem, offset), op, a, b)
+			w.laneTallies[kindAtomic].countAlone(wordSize)
+			w.leaveLane(g)
+			return old, nil
+		}
+		w.leaveLane(g)
+	}
+	return w.generalAtomic(ctx, offset, op, a, b)
+}
+
+func (w *Window) takeLane() bool { return w.lane.CompareAndSwap(laneFree, laneTaken) }
+
+func (w *Window) leaveLane(g *grant) {
+	storeRelease(&g.alone, 0)       // hands the bytes to binding.withdraw's load
+	storeRelease(&w.lane, laneFree) // pairs with takeLane
+}
+
+// check refuses an operation before it changes anything.
+func (w *Window) check(offset int64, n int, write bool) error {
+	switch failure := w.failure.Load(); {
+	case failure != nil:
+		return *failure
+	case write && !w.writable:
+		return errReadOnly
+	case !within(offset, n, w.size):
+		return fmt.Errorf("%w: %d bytes at offset %d of a region of %d", ErrRange, n, offset, w.size)
+	}
+	return nil
+}
+
+// shut fails later operations with the cause, waits for those that are using
+// the region directly, and gives up the grant.
+func (w *Window) shut(cause error) {
+	w.failure.CompareAndSwap(nil, &cause)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.laneOpen && !w.takeLane() {
+		runtime.Gosched()
+	}
+	w.laneOpen = false
+	if w.direct != nil {
+		_ = w.direct.close() // fails only if the memory has gone already
+		w.direct = nil
+	}
+	w.peer.dismiss(w)
+}
+
+// Close frees the window, and unmaps what Bytes returned. It does not wait for
+// the owner. Closing again does nothing.
+func (w *Window) Close() error {
+	w.failure.Store(&errWindowClosed)
+	w.shut(errWindowClosed)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	segment := w.segment
+	if w.segment = nil; segment == nil {
+		return nil
+	}
+	return segment.Close()
+}
+
+// errAsk means that an operation did not complete directly, so the owner is
+// to be asked.
+var errAsk = errors.New("ask the owner")
