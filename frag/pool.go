@@ -8,7 +8,7 @@ type ID uint32
 // fragment is the owner's private, trusted record.
 type fragment struct {
 	offset int
-	mark   uint32 // once out: a position or a generation
+	mark   uint64 // once out: a position or a generation
 	next   ID
 	class  uint8
 	held   bool // between Get and Put, Send or Lend
@@ -105,16 +105,16 @@ func (p *Pool) Put(id ID) {
 }
 
 // Send notes that a fragment is free once its reader has reached a position.
-// Positions do not go down, but may wrap.
-func (p *Pool) Send(id ID, position uint32) {
+// Positions do not go down.
+func (p *Pool) Send(id ID, position uint64) {
 	f := p.at(id)
 	f.held, f.mark = false, position
 	p.push(&p.out, id)
 }
 
 // CollectSent frees the fragments that a reader at this position is done with.
-func (p *Pool) CollectSent(position uint32) {
-	for p.out.head != 0 && int32(position-p.at(p.out.head).mark) >= 0 {
+func (p *Pool) CollectSent(position uint64) {
+	for p.out.head != 0 && position >= p.at(p.out.head).mark {
 		p.Put(p.pop(&p.out))
 	}
 }
@@ -126,7 +126,7 @@ func (p *Pool) NextGeneration() uint32 { return max(p.generation+1, 1) }
 // what NextGeneration gave.
 func (p *Pool) Lend(id ID) {
 	p.generation = p.NextGeneration()
-	p.Send(id, p.generation)
+	p.Send(id, uint64(p.generation))
 }
 
 // CollectReturned frees returned fragments, oldest first. It stops at the
@@ -135,7 +135,7 @@ func (p *Pool) CollectReturned(patience int) {
 	for patience = min(patience, p.inUse); p.out.head != 0 && patience > 0; {
 		id := p.pop(&p.out)
 		f := p.at(id)
-		if headerOf(p.mem[f.offset:]).returned.Load() == f.mark { // pairs with the store in Return
+		if headerOf(p.mem[f.offset:]).returned.Load() == uint32(f.mark) { // pairs with the store in Return
 			p.Put(id)
 		} else {
 			p.push(&p.out, id)

@@ -14,47 +14,47 @@ const prefetchAhead = 6 * Align
 type Producer struct {
 	Area
 	cursor  *atomic.Uint32
-	written uint32 // positions count bytes, and wrap
-	read    uint32 // the cursor when last loaded
+	written uint64 // positions count bytes; only their low halves are shared
+	read    uint64 // the cursor when last loaded
 	corrupt bool
 }
 
 // NewProducer returns the writing end. The consumer publishes its position in
 // cursor, and both ends begin at start, a multiple of [Align] that cursor holds.
 func NewProducer(area Area, cursor *atomic.Uint32, start uint32) Producer {
-	return Producer{Area: area, cursor: cursor, written: start, read: start}
+	return Producer{Area: area, cursor: cursor, written: uint64(start), read: uint64(start)}
 }
 
 // HasRoom reports whether so many records of this payload size would fit.
 func (p *Producer) HasRoom(records, size int) bool {
-	need := uint32(records)*span(size) + Align // and the header after them
-	return p.written-p.read+need <= p.capacity || p.written-p.Consumed()+need <= p.capacity
+	need := uint64(uint32(records)*span(size) + Align) // and the header after them
+	return p.written-p.read+need <= uint64(p.capacity) || p.written-p.Consumed()+need <= uint64(p.capacity)
 }
 
 // Payload returns the next record's payload, to fill before Commit. HasRoom
 // must have said yes, and size is at most MaxPayload.
-func (p *Producer) Payload(size int) []byte { return p.payloadAt(p.written, size) }
+func (p *Producer) Payload(size int) []byte { return p.payloadAt(uint32(p.written), size) }
 
 // Commit publishes the next record. It is a full fence.
 func (p *Producer) Commit(size int, meta uint32, word uint64) {
-	at := p.written
-	p.written += span(size)
-	p.prefixAt(p.written).header = 0
+	at := uint32(p.written)
+	p.written += uint64(span(size))
+	p.prefixAt(uint32(p.written)).header = 0
 	record := p.prefixAt(at)
 	record.word = word
 	// Hands over the record and the zero above; pairs with the load in Peek.
 	atomic.StoreUint64(&record.header, uint64(meta)<<32|uint64(stamp(at)|uint32(size)))
-	cpu.PrefetchWrite(&p.mem[p.offset(p.written+prefetchAhead)])
+	cpu.PrefetchWrite(&p.mem[p.offset(uint32(p.written)+prefetchAhead)])
 }
 
-// Position returns where the next record will start.
-func (p *Producer) Position() uint32 { return p.written }
+// Position returns where the next record will start. It does not wrap.
+func (p *Producer) Position() uint64 { return p.written }
 
 // Consumed loads the position before which the consumer is done with everything.
-func (p *Producer) Consumed() uint32 {
-	read := p.cursor.Load() // pairs with the store in Publish
-	if read-p.read <= p.written-p.read {
-		p.read = read
+func (p *Producer) Consumed() uint64 {
+	advance := uint64(p.cursor.Load() - uint32(p.read)) // pairs with the store in Publish
+	if advance <= p.written-p.read {
+		p.read += advance
 	} else {
 		p.corrupt = true
 	}
@@ -77,7 +77,7 @@ func (p *Producer) Move(area Area) { p.Area = area }
 // may be zeroed.
 func (p *Producer) Unused() [2][]byte {
 	read := p.Consumed()
-	from, to := p.offset(p.written), p.offset(read)
+	from, to := p.offset(uint32(p.written)), p.offset(uint32(read))
 	switch {
 	case read == p.written:
 		return [2][]byte{p.mem}
