@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/vaderipc/vader/internal/param"
@@ -96,15 +97,11 @@ type Config struct {
 func (c Config) resolve() (Config, error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	param.WarnUnknown(c.Logger)
-	hooks := make([]string, len(c.Hooks))
-	for i, hook := range c.Hooks {
-		if hook == nil {
-			return Config{}, fmt.Errorf("vader: Config.Hooks[%d] is nil", i)
-		}
-		hooks[i] = hook.Name()
+	if slices.Contains(c.Hooks, nil) {
+		return Config{}, errors.New("vader: Config.Hooks holds a nil hook")
 	}
 	err := errors.Join(
-		param.Transports.With(hooks...).Resolve(&c.Transports),
+		c.transportParam().Resolve(&c.Transports),
 		param.SingleCopy.Resolve(&c.SingleCopy),
 		param.EagerLimit.Resolve(&c.EagerLimit),
 		param.FragSize.Resolve(&c.FragSize),
@@ -133,4 +130,13 @@ func (c Config) resolve() (Config, error) {
 			param.EagerLimit.Variable, param.FormatSize(c.EagerLimit))
 	}
 	return c, nil
+}
+
+// transportParam returns the Transports parameter, with the hooks' names known.
+func (c Config) transportParam() param.Choice {
+	hooks := make([]string, len(c.Hooks))
+	for i, hook := range c.Hooks {
+		hooks[i] = hook.Name()
+	}
+	return param.Transports.With(hooks...)
 }

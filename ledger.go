@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vaderipc/vader/internal/p2p"
+	"github.com/vaderipc/vader/internal/handshake"
 )
 
 // A ledger keeps what Stats needs beyond the live peers' own counters. No send
@@ -25,26 +25,18 @@ type ledger struct {
 
 // An account is a peer whose counters may still change.
 type account struct {
-	peer      *Peer
-	id        uint64
-	transport string
+	peer *Peer
+	id   uint64
 }
 
-func (a account) tally() tally {
-	t := tally{Counters: a.peer.conn.Counters()}
-	if a.peer.conn.Err() == nil {
-		t.peers = 1
-	}
-	return t
-}
-
+// lock also makes the maps, the first time.
 func (l *ledger) lock() {
 	l.mu.Lock()
 	if l.open == nil {
 		l.open = map[*Peer]account{}
 		l.retired = map[string]tally{}
-		l.fallbacks = map[string]uint64{}
-		l.refusals = map[string]uint64{}
+		l.fallbacks = zeros[uint64](handshake.Fallbacks)
+		l.refusals = zeros[uint64](handshake.Refusals)
 	}
 }
 
@@ -52,19 +44,18 @@ func (l *ledger) admit(p *Peer) {
 	l.lock()
 	defer l.mu.Unlock()
 	l.lastID++
-	l.open[p] = account{peer: p, id: l.lastID, transport: p.info.Transport}
+	l.open[p] = account{peer: p, id: l.lastID}
 }
 
 // retire folds in a peer's final counters. A snapshot sees the peer either
 // open or folded, so no count is missed or doubled.
 func (l *ledger) retire(p *Peer) {
-	final := tally{Counters: p.conn.Counters()}
-	final.Fastboxes, final.Fragments, final.MappedBytes, final.Unreceived = 0, 0, 0, p2p.Count{}
+	final := tallyOf(p).withoutGauges()
 	l.lock()
 	defer l.mu.Unlock()
-	if a, ok := l.open[p]; ok {
+	if _, ok := l.open[p]; ok {
 		delete(l.open, p)
-		l.retired[a.transport] = l.retired[a.transport].plus(&final)
+		l.retired[p.info.Transport] = l.retired[p.info.Transport].plus(&final)
 	}
 }
 

@@ -4,15 +4,20 @@ import (
 	"time"
 
 	"github.com/vaderipc/vader/internal/p2p"
+	"github.com/vaderipc/vader/single_copy"
 )
 
 // Stats is a snapshot of an endpoint's counters. The counts are exact, include
 // the peers that have left, and never go down.
 type Stats struct {
-	// Traffic is the sum over all transports.
+	// Traffic is the sum over all transports. Its MappedBytes also counts the
+	// regions from Alloc.
 	Traffic
-	// ByTransport has the traffic of each transport that Config allows.
+	// ByTransport has the traffic of each transport and hook.
 	ByTransport map[string]Traffic
+	// ByMechanism has what this endpoint did to its peers' regions, under
+	// "mapped", "xpmem", "cma" and "emulated".
+	ByMechanism map[string]OneSided
 	// ByPeer has the peers that are connected or have messages unreceived, oldest first.
 	ByPeer []PeerStats
 
@@ -32,10 +37,18 @@ type Stats struct {
 // PeerStats is the traffic of one peer.
 type PeerStats struct {
 	Traffic
-	Peer *Peer
 	// ID numbers the endpoint's peers from 1, and is never reused.
 	ID uint64
+	// Transport, RemoteAddr and PID are as in [PeerInfo].
+	Transport, RemoteAddr string
+	PID                   int
 }
+
+// OneSided holds the completed operations of one mechanism.
+type OneSided struct{ Put, Get, Atomic Operations }
+
+// Operations is a number of one-sided operations and the bytes that they moved.
+type Operations struct{ Count, Bytes uint64 }
 
 // Traffic holds the counters of a set of peers, and what they use at the moment.
 type Traffic struct {
@@ -81,31 +94,72 @@ type Count struct{ Messages, Bytes uint64 }
 // for calls that are blocked, and takes time in proportion to the peers.
 func (e *Endpoint) Stats() Stats {
 	stats, tallies, open := e.ledger.snapshot()
-	for _, account := range open {
-		t := account.tally()
-		tallies[account.transport] = tallies[account.transport].plus(&t)
-		stats.ByPeer = append(stats.ByPeer, PeerStats{Traffic: t.traffic(), Peer: account.peer, ID: account.id})
+	stats.ByPeer = make([]PeerStats, len(open))
+	for i, account := range open {
+		t, info := tallyOf(account.peer), &account.peer.info
+		tallies[info.Transport] = tallies[info.Transport].plus(&t)
+		stats.ByPeer[i] = PeerStats{t.traffic(), account.id, info.Transport, info.RemoteAddr, info.PID}
 	}
-	stats.ByTransport = map[string]Traffic{}
+
+	stats.ByTransport = zeros[Traffic](e.cfg.transportParam().Known)
 	var total tally
 	for transport, t := range tallies {
 		stats.ByTransport[transport] = t.traffic()
 		total = total.plus(&t)
 	}
 	stats.Traffic = total.traffic()
+	stats.MappedBytes += e.regions.MappedBytes()
 	stats.FastboxLimit = e.cfg.FboxMax
+
+	stats.ByMechanism = map[string]OneSided{}
+	for m := range single_copy.NumMechanisms {
+		stats.ByMechanism[m.String()] = OneSided{
+			Put:    publicOperations(total.memory.Puts[m]),
+			Get:    publicOperations(total.memory.Gets[m]),
+			Atomic: publicOperations(total.memory.Atomics[m]),
+		}
+		if m != single_copy.Emulated { // nothing is below it
+			stats.Fallbacks[m.String()+"_refused"] = total.memory.Fallbacks[m]
+		}
+	}
 	return stats
+}
+
+// zeros returns a map that has every key, so that a counter is seen before it first moves.
+func zeros[V any](keys []string) map[string]V {
+	m := make(map[string]V, len(keys))
+	for _, key := range keys {
+		m[key] = *new(V)
+	}
+	return m
 }
 
 // A tally is Traffic in the form in which it is added up.
 type tally struct {
 	p2p.Counters
-	peers int
+	memory single_copy.Counters
+	peers  int
+}
+
+func tallyOf(p *Peer) tally {
+	t := tally{Counters: p.conn.Counters(), memory: p.memory.Counters()}
+	if p.conn.Err() == nil {
+		t.peers = 1
+	}
+	return t
 }
 
 func (t tally) plus(other *tally) tally {
 	t.Add(&other.Counters)
+	t.memory.Add(&other.memory)
 	t.peers += other.peers
+	return t
+}
+
+// withoutGauges returns what remains of a tally when its peer has gone.
+func (t tally) withoutGauges() tally {
+	t.Fastboxes, t.Fragments, t.MappedBytes, t.Unreceived = 0, 0, 0, p2p.Count{}
+	t.memory.MappedBytes, t.peers = 0, 0
 	return t
 }
 
@@ -121,7 +175,7 @@ func (t tally) traffic() Traffic {
 		Peers:        t.peers,
 		Fastboxes:    t.Fastboxes,
 		Fragments:    t.Fragments,
-		MappedBytes:  t.MappedBytes,
+		MappedBytes:  t.MappedBytes + t.memory.MappedBytes,
 		Unreceived:   Count(t.Unreceived),
 	}
 }
@@ -135,3 +189,5 @@ func publicPaths(counts [p2p.NumPaths]p2p.Count) Paths {
 		ZeroCopy:   Count(counts[p2p.PathZeroCopy]),
 	}
 }
+
+func publicOperations(c single_copy.Count) Operations { return Operations{c.Ops, c.Bytes} }
