@@ -98,7 +98,7 @@ func (e *Endpoint) Stats() Stats {
 	for i, account := range open {
 		t, info := tallyOf(account.peer), &account.peer.info
 		tallies[info.Transport] = tallies[info.Transport].plus(&t)
-		stats.ByPeer[i] = PeerStats{t.traffic(), account.id, info.Transport, info.RemoteAddr, info.PID}
+		stats.ByPeer[i] = PeerStats{t.traffic(), account.id, info.Transport, info.RemoteAddr, info.Credentials.PID}
 	}
 
 	stats.ByTransport = zeros[Traffic](e.cfg.transportParam().Known)
