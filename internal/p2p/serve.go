@@ -1,0 +1,224 @@
+package p2p
+
+import (
+	"time"
+
+	"github.com/vaderipc/vader/internal/cpu"
+	"github.com/vaderipc/vader/internal/spin"
+	"github.com/vaderipc/vader/transport"
+)
+
+const (
+	// batch is how many pieces are handled before rx is given up.
+	batch = 64
+	// maxLinger bounds how long the service goroutine ignores the link's Wait.
+	maxLinger = 2 * time.Millisecond
+)
+
+// serve is the connection's goroutine. It sleeps in the link's Wait.
+func (c *Conn) serve() {
+	w := spin.Wait{Habit: &c.habits.serve}
+	for {
+		if err := c.link.Wait(); err != nil {
+			c.end(err)
+			return
+		}
+		c.rx.mu.Lock()
+		c.rx.sleepers.armed = 0
+		served := c.rx.served
+		c.weighDoorbell()
+		c.attend()
+		if c.rx.trimLater {
+			c.rx.trimLater = false
+			c.tidy.start(c)
+		}
+		busy := c.rx.served != served
+		c.rx.mu.Unlock()
+		if busy {
+			c.linger(&w)
+		}
+	}
+}
+
+// attend does what any doorbell may have been for. It needs rx.
+func (c *Conn) attend() {
+	for lane := range c.rx.sleepers.room {
+		c.wakeAll(&c.rx.sleepers.room[lane])
+	}
+	c.settle()
+}
+
+// linger polls while the peer keeps asking for service, so that it need not ring.
+func (c *Conn) linger(w *spin.Wait) {
+	w.End()
+	deadline := cpu.Now() + maxLinger
+	for rounds := 1; w.Spin(); {
+		if !c.rx.mu.TryLock() {
+			continue
+		}
+		busy := c.progress()
+		c.dispatch()
+		if busy {
+			c.wakeAll(&c.rx.sleepers.room[transport.Messages])
+		}
+		c.rx.mu.Unlock()
+		if busy {
+			w.End()
+			if rounds++; rounds%16 == 0 && cpu.Now() > deadline {
+				break
+			}
+		}
+	}
+	c.leave()
+}
+
+// progress reads a batch from the control lane and writes what the outbox holds.
+// It needs rx, and reports whether anything moved.
+func (c *Conn) progress() bool {
+	moved := c.drain(transport.Control, batch) > 0
+	if !c.rx.outbox.empty() {
+		moved = c.flush() || moved
+	}
+	return moved
+}
+
+// settle leaves the connection fit for nobody to poll: whatever a sleeper or
+// unfinished work awaits has either been handled or is armed. It needs rx.
+func (c *Conn) settle() {
+	z := &c.rx.sleepers
+	c.unsettled.Store(false)
+	for !c.rx.stopped {
+		c.flushAborts()
+		more := c.drain(transport.Control, batch) == batch
+		c.flush()
+		if more = c.dispatch() || more; c.rx.stopped {
+			return
+		}
+		missing := c.wantedEvents() &^ z.armed
+		if missing == 0 {
+			if more {
+				c.settleSoon()
+			}
+			if !c.rx.outbox.empty() {
+				c.link.Nudge() // only the peer's library makes that room
+			}
+			return
+		}
+		z.armed |= missing
+		c.link.Arm(missing)
+	}
+}
+
+// settleSoon continues in another goroutine, so that a flood holds up no call.
+func (c *Conn) settleSoon() {
+	if !c.rx.settling {
+		c.rx.settling = true
+		go func() {
+			c.rx.mu.Lock()
+			defer c.rx.mu.Unlock()
+			c.rx.settling = false
+			c.settle()
+		}()
+	}
+}
+
+func (c *Conn) wantedEvents() transport.Events {
+	var events transport.Events
+	for bit, n := range c.rx.sleepers.wanted {
+		if n > 0 {
+			events |= 1 << bit
+		}
+	}
+	if c.member.quiet {
+		events |= transport.MessageArrives
+	}
+	if c.rx.backoff.paused {
+		events &^= transport.MessageArrives
+	}
+	if c.rx.unattended > 0 {
+		events |= transport.MessageArrives | transport.ControlArrives
+	}
+	if !c.rx.outbox.empty() || c.rx.trimLater {
+		events |= transport.ControlRoom
+	}
+	if len(c.rx.aborts) > 0 || c.rx.trimLater {
+		events |= transport.MessageRoom
+	}
+	return events
+}
+
+// dispatch reads the message lane for as long as someone sleeps for it. It needs
+// rx, and reports whether it stopped only because its batch was used up.
+func (c *Conn) dispatch() (more bool) {
+	z := &c.rx.sleepers
+	for range batch {
+		if c.rx.stopped || c.wantedEvents()&transport.MessageArrives == 0 {
+			return false
+		}
+		p := c.link.Peek(transport.Messages)
+		if p == nil {
+			return false
+		}
+		// A message is left in the link for a lone sleeper, which saves a copy.
+		opens := p.Offset == 0 && (p.Kind == kindEager || p.Kind == kindLoan || p.Kind == kindOffer)
+		if opens && c.member.quiet {
+			c.hub.activate(c)
+			continue
+		}
+		if opens && z.wanted[0] == 1 && c.rx.unattended == 0 {
+			if s := c.receiverFor(int64(p.Word)); s != nil {
+				c.wake(s)
+				return false
+			}
+		}
+		c.takeIn(p, nil)
+	}
+	return true
+}
+
+func (c *Conn) receiverFor(tag int64) *sleeper {
+	s := c.rx.sleepers.receivers.front(tag)
+	if s == nil && tag >= 0 {
+		s = c.rx.sleepers.receivers.front(AnyTag)
+	}
+	return s
+}
+
+// A backoff stops a sleeper on a quiet tag from making the peer ring for every
+// message on a busy one. The busy receiver wakes that sleeper in any case; the
+// timer covers its leaving.
+type backoff struct {
+	futile   int // doorbells in a row that only the busy receiver had use for
+	received uint64
+	paused   bool
+	timer    *time.Timer
+}
+
+const (
+	maxFutile   = 8
+	backoffTime = 500 * time.Microsecond
+)
+
+func (b *backoff) reset() { b.futile, b.paused = 0, false }
+
+func (c *Conn) weighDoorbell() {
+	b := &c.rx.backoff
+	moved := c.rx.returned != b.received
+	if b.received = c.rx.returned; !moved || b.paused || c.wantedEvents()&transport.MessageArrives == 0 {
+		return
+	}
+	if b.futile++; b.futile <= maxFutile {
+		return
+	}
+	b.paused = true
+	if b.timer != nil {
+		b.timer.Reset(backoffTime)
+		return
+	}
+	b.timer = time.AfterFunc(backoffTime, func() {
+		c.rx.mu.Lock()
+		defer c.rx.mu.Unlock()
+		b.paused = false
+		c.settle()
+	})
+}

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package spin
+
+import "runtime"
+
+func yieldCore() { runtime.Gosched() }
+
+type poller struct{}
+
+func newPoller() (*poller, error) { return &poller{}, nil }
+func (*poller) visit()            { runtime.Gosched() }
+func (*poller) close()            {}
