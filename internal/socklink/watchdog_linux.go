@@ -1,0 +1,95 @@
+package socklink
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A watchdog keeps a stopped peer from passing for a lost one. Linux applies
+// the user timeout also to a closed receive window, though the peer's host
+// answers every probe. So while data is outstanding, and only then, the
+// watchdog lifts the timeout for as long as that is the case.
+//
+// A nil watchdog belongs to a Unix socket, where a write is a delivery.
+type watchdog struct {
+	conn     *net.TCPConn
+	timeout  time.Duration
+	timer    *time.Timer
+	watching atomic.Bool
+}
+
+func newWatchdog(conn *net.TCPConn, timeout time.Duration) *watchdog {
+	w := &watchdog{conn: conn, timeout: timeout}
+	w.timer = time.AfterFunc(time.Hour, w.check)
+	w.timer.Stop()
+	return w
+}
+
+// wrote notes that data is, or is about to be, outstanding.
+func (w *watchdog) wrote() {
+	if w != nil && !w.watching.Load() && !w.watching.Swap(true) {
+		w.timer.Reset(w.timeout / 4)
+	}
+}
+
+func (w *watchdog) stop() {
+	if w != nil {
+		w.timer.Stop()
+	}
+}
+
+func (w *watchdog) check() {
+	w.watching.Store(false)
+	info, err := w.info()
+	if err != nil {
+		return // closed
+	}
+	timeout := w.timeout
+	if windowClosed := info.Unacked == 0 && info.Notsent_bytes > 0; windowClosed && info.Probes < 2 {
+		timeout = 0
+	}
+	if setUserTimeout(w.conn, timeout) == nil && outstanding(info) {
+		w.wrote()
+	}
+}
+
+// acknowledged reports whether the peer's host has all that the system took.
+func (w *watchdog) acknowledged() bool {
+	if w == nil {
+		return true
+	}
+	info, err := w.info()
+	return err == nil && info.State != unix.BPF_TCP_CLOSE && !outstanding(info)
+}
+
+func outstanding(info *unix.TCPInfo) bool { return info.Unacked > 0 || info.Notsent_bytes > 0 }
+
+func (w *watchdog) info() (info *unix.TCPInfo, err error) {
+	err = control(w.conn, func(fd int) (err error) {
+		info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		return err
+	})
+	return info, err
+}
+
+func setUserTimeout(conn *net.TCPConn, timeout time.Duration) error {
+	return control(conn, func(fd int) error {
+		err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(timeout.Milliseconds()))
+		return os.NewSyscallError("setsockopt(TCP_USER_TIMEOUT)", err)
+	})
+}
+
+func control(conn *net.TCPConn, call func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var result error
+	err = raw.Control(func(fd uintptr) { result = call(int(fd)) })
+	return cmp.Or(err, result)
+}
