@@ -45,9 +45,6 @@ func Open(cfg Config) (*Endpoint, error) {
 		return nil, err
 	}
 	e := &Endpoint{cfg: cfg, listeners: map[*Listener]struct{}{}, peers: map[*Peer]struct{}{}}
-	if e.hub, err = p2p.NewHub(cfg.protocolOptions()); err != nil {
-		return nil, err
-	}
 	mechanisms, err := param.ParseSelection(cfg.SingleCopy, param.SingleCopy.Known)
 	if err != nil {
 		return nil, err
@@ -55,7 +52,12 @@ func Open(cfg Config) (*Endpoint, error) {
 	if e.regions, err = single_copy.NewRegistry(mechanisms, cfg.Logger); err != nil {
 		return nil, err
 	}
+	if e.hub, err = p2p.NewHub(cfg.protocolOptions()); err != nil {
+		e.regions.Close()
+		return nil, err
+	}
 	if e.host, err = e.newHost(); err != nil {
+		e.hub.Close()
 		e.regions.Close()
 		return nil, err
 	}

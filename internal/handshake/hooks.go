@@ -137,13 +137,10 @@ func (s *session) offerHooks() error {
 func (s *session) offer(hook transport.Hook, theirs int) error {
 	u := s.prepare(hook)
 	defer u.abort()
-	if u.outcome.failed() {
+	offer := u.outcome.in(kindOffer)
+	offer.Index, offer.text = uint8(theirs), u.address
+	if err := s.send(offer); err != nil || u.outcome.failed() {
 		s.note(u.outcome)
-		return nil
-	}
-	offer := newMessage(kindOffer)
-	offer.Code, offer.text = uint8(theirs), u.address
-	if err := s.send(offer); err != nil {
 		return err
 	}
 	reply, err := s.expect(kindAddress)
@@ -158,10 +155,14 @@ func (s *session) offer(hook transport.Hook, theirs int) error {
 }
 
 func (s *session) takeOffer(offer *message) error {
-	if s.own.Willing>>offer.Code&1 == 0 || s.carrier.Carrier != nil {
+	if s.own.Willing>>offer.Index&1 == 0 || s.carrier.Carrier != nil {
 		return refuse(malformed, "the listener offers a hook that was not asked for")
 	}
-	u := s.prepare(s.hooks.usable[offer.Code])
+	if outcome := offer.fallback(); outcome.failed() {
+		s.note(outcome)
+		return nil
+	}
+	u := s.prepare(s.hooks.usable[offer.Index])
 	defer u.abort()
 	reply := u.outcome.in(kindAddress)
 	reply.text = u.address

@@ -31,10 +31,10 @@ const (
 	kindLocate                  // D, first on TCP; Token is a rendezvous, or zero
 	kindLocated                 // L: it has called at the rendezvous, or Code says why not
 	kindMoved                   // D: the call came, or Code says why not
-	kindJoin                    // D, first on a further TCP socket; Token is the session, Code the rail
+	kindJoin                    // D, first on a further TCP socket; Token is the session, Index the rail
 	kindJoined                  // L
 	kindHello                   // D: Terms, and its hooks in the text
-	kindOffer                   // L: Code indexes D's hooks, and the text is the hook's address
+	kindOffer                   // L: the address of D's hook at Index, or Code says why not
 	kindAddress                 // D: its own, or Code says why not
 	kindVerdict                 // both: Connect succeeded, or Code says why not
 	kindAnswer                  // L: Terms, its hooks, and a segment or why not; Token is the session
@@ -69,6 +69,7 @@ type head struct {
 	Version uint16
 	Kind    kind
 	Code    uint8
+	Index   uint8
 	Rails   uint8 // in a confirmation, a bit for each rail that joined
 	Token   token
 	Terms   terms

@@ -114,7 +114,7 @@ func (s *session) joinRails(key token) (joined uint8) {
 			continue
 		}
 		join := newMessage(kindJoin)
-		join.Token, join.Code = key, uint8(i)
+		join.Token, join.Index = key, uint8(i)
 		err := writeMessage(rail, join)
 		if err == nil {
 			_, err = expect(rail, kindJoined)
@@ -132,7 +132,7 @@ func (s *session) joinRails(key token) (joined uint8) {
 // beJoined hands this session's socket to the session that the dialer names.
 func (s *session) beJoined(join *message) error {
 	found, ok := s.joinable.Load(join.Token)
-	if !ok || join.Code == 0 || join.Code >= socklink.MaxRails {
+	if !ok || join.Index == 0 || join.Index >= socklink.MaxRails {
 		return refuse(malformed, "the address belongs to another endpoint than the first one")
 	}
 	owner, rail := found.(*session), s.stream
@@ -147,7 +147,7 @@ func (s *session) beJoined(join *message) error {
 	if owner.railsFinal {
 		return net.ErrClosed
 	}
-	owner.rails[join.Code] = rail
+	owner.rails[join.Index] = rail
 	if err := writeMessage(rail, newMessage(kindJoined)); err != nil {
 		return err
 	}

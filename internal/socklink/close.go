@@ -13,14 +13,18 @@ import (
 // closePoll is how often Close asks whether the peer's host has everything.
 const closePoll = 20 * time.Millisecond
 
-// Close implements [transport.Link]. It returns nil once the peer has answered
-// with its own farewell, or the peer's host has acknowledged every byte.
+// Close implements [transport.Link]. It returns nil if the peer answers with its
+// own farewell, or the peer's host has acknowledged every frame.
 func (l *Link) Close(ctx context.Context) error {
 	l.closed.Store(true)
 	l.wake()
 	l.waitMu.Lock()
 	defer l.waitMu.Unlock()
+	delivered := l.delivered() // then only the farewell can be lost
 	err := l.sayFarewell(ctx)
+	if delivered {
+		err = nil
+	}
 	for i := range l.rails {
 		l.rails[i].out.watch.stop()
 		_ = l.rails[i].out.stream.Close() // delivery was settled above

@@ -189,6 +189,7 @@ func TestABrokenConnectionIsALossAfterWhatArrived(t *testing.T) {
 	if _, err := receive(b); !errors.Is(err, transport.ErrPeerLost) || errors.Is(err, io.EOF) {
 		t.Errorf("the ending is %v", err)
 	}
+	b.Write(1, 2, []byte("unheard"), nil)
 	if err := b.Close(t.Context()); !errors.Is(err, transport.ErrPeerLost) {
 		t.Errorf("Close: %v", err)
 	}

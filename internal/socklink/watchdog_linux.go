@@ -53,7 +53,7 @@ func (w *watchdog) check() {
 	if windowClosed := info.Unacked == 0 && info.Notsent_bytes > 0; windowClosed && info.Probes < 2 {
 		timeout = 0
 	}
-	if setUserTimeout(w.conn, timeout) == nil && outstanding(info) {
+	if setUserTimeout(w.conn, timeout) == nil && (info.Unacked > 0 || info.Notsent_bytes > 0) {
 		w.wrote()
 	}
 }
@@ -63,11 +63,13 @@ func (w *watchdog) acknowledged() bool {
 	if w == nil {
 		return true
 	}
-	info, err := w.info()
-	return err == nil && info.State != unix.BPF_TCP_CLOSE && !outstanding(info)
+	var outstanding int // still counted after the connection has failed
+	err := control(w.conn, func(fd int) (err error) {
+		outstanding, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+		return err
+	})
+	return err == nil && outstanding == 0
 }
-
-func outstanding(info *unix.TCPInfo) bool { return info.Unacked > 0 || info.Notsent_bytes > 0 }
 
 func (w *watchdog) info() (info *unix.TCPInfo, err error) {
 	err = control(w.conn, func(fd int) (err error) {
