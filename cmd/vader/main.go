@@ -22,6 +22,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	// One line for each command.
+	root.AddCommand(newBenchCommand())
 	return root
 }
 

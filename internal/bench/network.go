@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/netconn"
 )
 
 // A network makes the channels of one process: rank 1 listens, the others dial.
@@ -33,6 +34,12 @@ func (s *Side) openNetwork() (network, error) {
 		return newConnNetwork(s, "tcp", s.setup.tcpAddress()), nil
 	case TLSSocket:
 		return newTLSNetwork(s)
+	case NetConn:
+		return &connNetwork{
+			side:        s,
+			newListener: func() (net.Listener, error) { return netconn.Listen(s.Endpoint, s.setup.vaderAddress()) },
+			newConn:     func(addr string) (net.Conn, error) { return netconn.Dial(s.Ctx, s.Endpoint, addr) },
+		}, s.openEndpoint()
 	default:
 		err := s.openEndpoint()
 		return &peerNetwork{side: s}, err

@@ -22,10 +22,11 @@ const exitPatience = 10 * time.Second
 type Options struct {
 	Command  func() *exec.Cmd // of a process that calls Work
 	Machine  *Machine
-	Procs    int    // GOMAXPROCS; zero means what an unbound process has, or 1 on one core
-	Offset   int    // of the buffers from a page boundary
-	Verify   bool   // write and check every byte
-	Profiles string // a directory for a CPU profile of each process
+	Procs    int     // GOMAXPROCS; zero means what an unbound process has, or 1 on one core
+	Offset   int     // of the buffers from a page boundary
+	Verify   bool    // write and check every byte
+	Profiles string  // a directory for a CPU profile of each process
+	Remote   *Remote // runs rank 1, if it is not nil
 }
 
 // A Team is a [Contender] made of worker processes, which start on first use.
@@ -87,25 +88,33 @@ func (t *Team) Run(ctx context.Context, trial Trial) (Result, error) {
 func (t *Team) startCrew(ctx context.Context, clients int) ([]*worker, error) {
 	crew := make([]*worker, clients+1)
 	order := setup{Variant: t.variant, Clients: clients, Secret: rand.Text() + rand.Text(), Offset: t.options.Offset, Verify: t.options.Verify}
+	remote := t.options.Remote
+	order.Remote = remote != nil
 	for i := range crew {
 		order.Rank = i
 		if i <= listenerRank {
 			order.Rank = listenerRank - i // the listener starts first
 		}
 		order.Process = t.processSetup(order.Rank, clients)
-		w, err := t.startProcess(order.Rank)
+		w, err := t.startWorker(ctx, order.Rank)
 		if err != nil {
 			return nil, err
 		}
-		crew[order.Rank], t.workers = w, append(t.workers, w)
+		crew[order.Rank] = w
 		ready, err := call(ctx, w, order)
 		if err != nil {
 			return nil, err
 		}
-		if order.Rank == listenerRank {
+		switch {
+		case order.Rank != listenerRank:
+			t.route = ready.Route
+		case remote == nil:
 			order.Addr = ready.Addr
+		default:
+			if order.Addr, err = remote.reach(ready.Addr); err != nil {
+				return nil, err
+			}
 		}
-		t.route = ready.Route
 	}
 	return crew, nil
 }
@@ -117,6 +126,18 @@ func (t *Team) processSetup(rank, clients int) processSetup {
 		process.Profile = filepath.Join(t.options.Profiles, fmt.Sprintf("%s.%dof%d.pprof", t.Name(), rank, clients+1))
 	}
 	return process
+}
+
+func (t *Team) startWorker(ctx context.Context, rank int) (w *worker, err error) {
+	if rank == listenerRank && t.options.Remote != nil {
+		w, err = t.options.Remote.startWorker(ctx)
+	} else {
+		w, err = t.startProcess(rank)
+	}
+	if err == nil {
+		t.workers = append(t.workers, w)
+	}
+	return w, err
 }
 
 func (t *Team) startProcess(rank int) (*worker, error) {

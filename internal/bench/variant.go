@@ -5,7 +5,8 @@ type Link uint8
 
 // The links. The sockets are Go's own, for comparison.
 const (
-	Vader Link = iota
+	Vader   Link = iota
+	NetConn      // package netconn, over vader
 	UnixSocket
 	TCPSocket
 	TLSSocket
@@ -33,6 +34,7 @@ var Variants = []Variant{
 	{Name: "tls", Help: "a bare TLS 1.3 connection", Link: TLSSocket},
 	{Name: "vader-tcp", Help: "vader over TCP in plain text", Transport: "tcp", Plaintext: true},
 	{Name: "vader-tls", Help: "vader over TCP with a secret", Transport: "tcp"},
+	{Name: "netconn", Help: "a net.Conn over vader", Link: NetConn},
 	{Name: "no-fastbox", Help: "fastboxes off", NoFastbox: true},
 	{Name: "xpmem", Help: "XPMEM as the only mechanism", Mechanism: "xpmem"},
 	{Name: "cma", Help: "CMA as the only mechanism", Mechanism: "cma"},

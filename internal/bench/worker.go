@@ -167,7 +167,12 @@ func (s *Side) route() string {
 	if s.Peer == nil {
 		return ""
 	}
-	return s.Peer.Info().Transport
+	info := s.Peer.Info()
+	route := info.Transport
+	if info.Fallback != "" {
+		route += " (" + info.Fallback + ")"
+	}
+	return route + ", with " + info.SingleCopy + " for registered memory"
 }
 
 // takeProcess binds the whole process to its CPU, as mpirun binds a rank.

@@ -154,6 +154,8 @@ func (f *Flags) notes() []string {
 	machine := f.Options.Machine
 	place := "Processes are not bound to CPUs"
 	switch {
+	case f.Options.Remote != nil:
+		place = "The other side ran at " + f.Options.Remote.Addr
 	case machine.OneCore():
 		place = "All processes share one CPU"
 	case len(machine.CPUs) > 0:
