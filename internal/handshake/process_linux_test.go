@@ -38,7 +38,6 @@ func leaveDescriptors(n int) {
 func report(cfg vader.Config, addr string, ready func()) error {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	ep := must(vader.Open(cfg))
-	must(ep.Listen("")) // so that Go's poller has its descriptors
 	ready()
 	peer, err := ep.Dial(context.Background(), addr)
 	if err != nil {
