@@ -116,10 +116,7 @@ func (c *Conn) end(cause error) {
 		close(c.done)
 
 		c.rx.mu.Lock()
-		c.rx.ended = true
-		if errors.Is(cause, net.ErrClosed) {
-			c.closeErr = err
-		}
+		c.rx.ended, c.closeErr = true, err
 		c.unlockAndRelease()
 	})
 }
