@@ -11,7 +11,7 @@ import (
 // the peers that have left, and never go down.
 type Stats struct {
 	// Traffic is the sum over all transports. Its MappedBytes also counts the
-	// regions from Alloc.
+	// regions from Alloc, and its Sleeps those of receives from any peer.
 	Traffic
 	// ByTransport has the traffic of each transport and hook.
 	ByTransport map[string]Traffic
@@ -55,7 +55,7 @@ type Traffic struct {
 	Sent, Received Paths
 	// SentSizes[i] counts the sent messages of up to 1<<i bytes that no earlier element counts.
 	SentSizes [65]uint64
-	// BlockedSends counts the sends that had to wait, and BlockedTime how long they did.
+	// BlockedSends counts the sends that had to sleep, and BlockedTime how long they did.
 	BlockedSends uint64
 	BlockedTime  time.Duration
 	// Sleeps counts the waits that gave up polling, and Doorbells the wake-ups sent to peers.
@@ -109,6 +109,7 @@ func (e *Endpoint) Stats() Stats {
 	}
 	stats.Traffic = total.traffic()
 	stats.MappedBytes += e.regions.MappedBytes()
+	stats.Sleeps += e.hub.Sleeps()
 	stats.FastboxLimit = e.cfg.FboxMax
 
 	stats.ByMechanism = map[string]OneSided{}

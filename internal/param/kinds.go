@@ -55,7 +55,7 @@ func ParseSize(text string) (int, error) {
 // FormatSize writes a size so that ParseSize reads it back exactly.
 func FormatSize(n int) string {
 	text := units.BytesSize(float64(n))
-	if back, err := ParseSize(text); err != nil || back != n {
+	if back, err := ParseSize(text); err != nil || back != n || n > kiB && n%256 != 0 {
 		return strconv.Itoa(n)
 	}
 	return text

@@ -110,7 +110,7 @@ func TestSelection(t *testing.T) {
 }
 
 func TestFormatSizeIsExact(t *testing.T) {
-	for n, want := range map[int]string{8: "8B", 1536: "1.5KiB", 65537: "65537", 1 << 30: "1GiB"} {
+	for n, want := range map[int]string{8: "8B", 1536: "1.5KiB", 5000: "5000", 65537: "65537", 1 << 30: "1GiB"} {
 		if got := FormatSize(n); got != want {
 			t.Errorf("FormatSize(%d) = %s, want %s", n, got, want)
 		}
