@@ -1,0 +1,15 @@
+//go:build !linux
+
+package group
+
+import (
+	"crypto/rand"
+	"runtime"
+)
+
+// hostID differs for every process: without shared memory, all are as far as another host.
+func hostID() string { return rand.Text() }
+
+func allowedCPUs() []int { return nil }
+
+func yieldCPU() { runtime.Gosched() }
