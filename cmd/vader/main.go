@@ -23,6 +23,7 @@ func newRootCommand() *cobra.Command {
 	}
 	// One line for each command.
 	root.AddCommand(newBenchCommand())
+	root.AddCommand(newRunCommand())
 	return root
 }
 
