@@ -124,12 +124,31 @@ func (s *Side) join() error {
 		s.channels = append(s.channels, ch)
 	}
 	s.channel = s.channels[0]
-	for i := range s.setup.QueuedTags {
-		if err := s.Peer.Send(s.Ctx, firstOtherTag+vader.Tag(i), s.note[outSlot][:]); err != nil {
-			return err
-		}
+	if s.setup.QueuedTags == 0 {
+		return nil
 	}
-	return nil
+	return s.queueOtherTags()
+}
+
+// queueOtherTags has the ends take turns, since a send may wait for a peer
+// that is not receiving.
+func (s *Side) queueOtherTags() error {
+	send := func() error {
+		for i := range s.setup.QueuedTags {
+			if err := s.Peer.Send(s.Ctx, firstOtherTag+vader.Tag(i), s.note[outSlot][:]); err != nil {
+				return err
+			}
+		}
+		return s.signal()
+	}
+	first, second := send, s.awaitSignal
+	if s.Rank == listenerRank {
+		first, second = second, first
+	}
+	if err := first(); err != nil {
+		return err
+	}
+	return second()
 }
 
 // close ignores errors: the other processes are leaving at the same time.
