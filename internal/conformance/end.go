@@ -19,7 +19,7 @@ import (
 )
 
 // patience is how long an end may take before it counts as hung.
-const patience = 2 * time.Minute
+const patience = time.Minute
 
 // An End is one side of a running case. Its checks end the calling goroutine
 // when they fail, and fail the case.
@@ -109,8 +109,14 @@ func (e *End) open(c Case) {
 	}
 }
 
-// Connect makes one more connection to the other end: A accepts and B dials.
+// Connect makes one more connection to the other end, which calls it too.
 func (e *End) Connect() *vader.Peer {
+	peer := e.dialOrAccept()
+	e.Sync() // or the next connection could be accepted first
+	return peer
+}
+
+func (e *End) dialOrAccept() *vader.Peer {
 	var peer *vader.Peer
 	var err error
 	if e.Side == A {

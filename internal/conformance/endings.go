@@ -129,7 +129,7 @@ func callAfterClose(e *End) {
 
 func dialThen(end func(*End)) func(*End) {
 	return func(e *End) {
-		e.Peer = e.Connect()
+		e.Peer = e.dialOrAccept()
 		e.send(lastWord)
 		end(e)
 		e.Sync()
@@ -143,7 +143,7 @@ func acceptLate(ending error) func(*End) {
 		} else {
 			e.AwaitDeath()
 		}
-		e.Peer = e.Connect()
+		e.Peer = e.dialOrAccept()
 		buf := make([]byte, lastWord.size)
 		status, err := e.Endpoint.Recv(e.Ctx, vader.AnyTag, buf)
 		e.Check(err)
