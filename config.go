@@ -20,7 +20,7 @@ const Off = param.Off
 //
 // A field left at zero takes its value from the environment (EagerLimit from
 // VADER_EAGER_LIMIT, and so on), or else its default. Sizes are in bytes.
-// "vader info" prints each parameter with its range.
+// docs/configuration.md gives the ranges.
 type Config struct {
 	// Transports selects among "shm", "unix", "tcp" and the names of Hooks:
 	// "shm,tcp" allows only those, "^tcp" all others. The default is all.
