@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -115,6 +116,7 @@ func (s Suite) Serve(args []string) error {
 	if setup < 0 || c < 0 {
 		return fmt.Errorf("suite %s has no case %s/%s", s.Role, args[0], args[1])
 	}
+	signal.Ignore(syscall.SIGPIPE) // the other end may die on purpose
 	return runEnd(s.Setups[setup], s.Cases[c], Side(args[2]), os.Stdin, os.Stdout)
 }
 
