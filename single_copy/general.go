@@ -2,9 +2,14 @@ package single_copy
 
 import (
 	"context"
+	"errors"
 
 	"github.com/vaderipc/vader/internal/remote"
 )
+
+// errAsk means that an operation did not complete directly, so the owner is
+// to be asked.
+var errAsk = errors.New("ask the owner")
 
 // move is a put or a get of any size, by any mechanism.
 func (w *Window) move(ctx context.Context, offset int64, data []byte, k kind) error {
@@ -30,7 +35,7 @@ func (w *Window) moveDirectly(ctx context.Context, offset int64, data []byte, pu
 	for {
 		piece := data[:min(len(data), pieceSize)]
 		m, err := w.directly(put, func(r reach) error { return r.move(offset, piece, put) })
-		if err == errAsk { //nolint:errorlint // never wrapped
+		if err == errAsk {
 			return Emulated, w.emulate(ctx, offset, data, put)
 		}
 		if err != nil || len(piece) == len(data) {
@@ -98,7 +103,11 @@ func (w *Window) diagnose(ctx context.Context) error {
 	if err := w.verify(ctx); err != nil {
 		return err
 	}
-	return &unavailableError{"no allowed mechanism reaches this memory: " + w.peer.Report().Reason}
+	if w.mechanism == XPMEM || w.mechanism == CMA && w.peer.refused(CMA) == nil {
+		return errBadMemory
+	}
+	const rules = "no allowed mechanism reaches the region (mapped needs Alloc, xpmem needs ReadWrite): "
+	return &unavailableError{rules + w.peer.Report().Reason}
 }
 
 // generalAtomic runs an atomic here if the memory is mapped, else at the owner.
@@ -116,7 +125,7 @@ func (w *Window) generalAtomic(ctx context.Context, offset int64, op uint8, a, b
 			return err
 		})
 	}
-	if err == errAsk { //nolint:errorlint // never wrapped
+	if err == errAsk {
 		var reply remote.Reply
 		reply, err = w.peer.caller.Call(ctx, remote.Request{Op: op, Key: w.key, Offset: offset, Args: [2]uint64{a, b}})
 		closeFile(&reply.File)

@@ -10,7 +10,7 @@
 // other side's requests and opens a [Window] on the other side's regions.
 //
 // It is a building block and may change between releases.
-package single_copy //nolint:staticcheck // the name that Open MPI's users know
+package single_copy
 
 import (
 	"errors"

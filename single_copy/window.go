@@ -2,7 +2,6 @@ package single_copy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -72,7 +71,7 @@ func (w *Window) Put(ctx context.Context, offset int64, src []byte) error {
 		g := w.grant
 		g.alone.Store(1) // pairs with the owner's load in binding.withdraw
 		if g.state.Load() == grantOpen {
-			copy(w.mem[offset:], src)
+			copyShort(w.mem[offset:], src, len(src))
 			w.laneTallies[kindPut].countAlone(len(src))
 			w.leaveLane(g)
 			return nil
@@ -90,7 +89,7 @@ func (w *Window) Get(ctx context.Context, offset int64, dst []byte) error {
 	if len(dst) <= pieceSize && within(offset, len(dst), w.size) && w.takeLane() {
 		g := w.grant
 		if g.state.Load() == grantOpen {
-			copy(dst, w.mem[offset:])
+			copyShort(dst, w.mem[offset:], len(dst))
 			w.laneTallies[kindGet].countAlone(len(dst))
 			w.leaveLane(g)
 			return nil
@@ -132,6 +131,15 @@ func (w *Window) atomic(ctx context.Context, offset int64, op uint8, a, b uint64
 		w.leaveLane(g)
 	}
 	return w.generalAtomic(ctx, offset, op, a, b)
+}
+
+// copyShort copies n bytes, and spares a single word the call to memmove.
+func copyShort(dst, src []byte, n int) {
+	if n == wordSize {
+		*(*[wordSize]byte)(dst) = [wordSize]byte(src)
+	} else {
+		copy(dst, src[:n])
+	}
 }
 
 func (w *Window) takeLane() bool { return w.lane.CompareAndSwap(laneFree, laneTaken) }
@@ -184,7 +192,3 @@ func (w *Window) Close() error {
 	}
 	return segment.Close()
 }
-
-// errAsk means that an operation did not complete directly, so the owner is
-// to be asked.
-var errAsk = errors.New("ask the owner")
