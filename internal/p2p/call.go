@@ -43,7 +43,7 @@ func (c *Conn) put(ctx context.Context, key *remote.Key, offset int64, data []by
 	for {
 		l := letter{kind: kindPut}
 		l.fields.addTarget(key, offset)
-		source.take = min(len(source.head), c.hub.options.FragSize-targetSize)
+		source.take = min(len(source.head), c.fragSize-targetSize)
 		if source.take == len(source.head) {
 			reply, err := c.call(ctx, &l, &source, nil, len(data))
 			return statusOf(&reply), err

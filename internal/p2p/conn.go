@@ -24,6 +24,7 @@ type Conn struct {
 	puller     remote.Puller
 	peer       Limits
 	eagerLimit int
+	fragSize   int
 
 	// err is why the link is no longer used. It is written under rx, tx and ctl,
 	// so any of them keeps the link's memory mapped.
@@ -52,6 +53,10 @@ func (h *Hub) NewConn(link transport.Link, o ConnOptions) *Conn {
 		hub: h, link: link, owner: o.Owner, handler: o.Handler, puller: o.Puller, peer: o.Peer,
 		eagerLimit: int(min(int64(h.options.EagerLimit), o.Peer.MaxUnreceived/2, o.Peer.MaxMessage)),
 		done:       make(chan struct{}),
+	}
+	c.fragSize = h.options.FragSize
+	if link, ok := link.(streamLink); ok {
+		c.fragSize = max(c.fragSize, link.FragSize())
 	}
 	c.tx.limit.Store(uint64(o.Peer.MaxUnreceived))
 	c.rx.maxEager = int(min(h.options.MaxMessage, h.options.MaxUnreceived))

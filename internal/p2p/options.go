@@ -85,6 +85,9 @@ type sharedLink interface {
 	Scan(visit func(*transport.Piece))
 }
 
+// streamLink is a link that pays a system call for each frame.
+type streamLink interface{ FragSize() int }
+
 func matches(wanted, tag int64) bool {
 	if wanted == AnyTag {
 		return tag >= 0

@@ -58,7 +58,7 @@ func (c *Conn) transfer(ctx context.Context, o *op, out *outgoing) (Path, error)
 	}
 	source := cursor{head: out.head, tail: out.tail}
 	for left := out.size; ; {
-		source.take = min(left, c.hub.options.FragSize)
+		source.take = min(left, c.fragSize)
 		if err := c.writeControl(ctx, &letter{kind: kindData, word: o.id}, &source, out); err != nil {
 			return 0, err
 		}

@@ -88,7 +88,7 @@ func (c *Conn) postReply(id uint64, reply *remote.Reply) {
 // sendGot writes the next fragment of a get, and reports false if it has to wait.
 // The region is borrowed anew each time, so a slow reader cannot hold it open.
 func (c *Conn) sendGot(get *letter) bool {
-	n := min(get.left, c.hub.options.FragSize)
+	n := min(get.left, c.fragSize)
 	data, status := c.handler.Borrow(get.key, get.offset, n, false)
 	if status != remote.OK {
 		get.word, get.left = get.word|uint64(status)<<idBits, 0

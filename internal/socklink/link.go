@@ -30,12 +30,14 @@ type Link struct {
 	rails  []rail
 	writer writer
 	reader reader
+	hush   hush
 
-	end     atomic.Pointer[error] // what Peek found after the last frame
-	failure atomic.Pointer[error] // a write failed; Peek makes it the end
-	armed   atomic.Uint32         // transport.Events
-	closed  atomic.Bool
-	flushed chan struct{} // a flusher made progress
+	end      atomic.Pointer[error] // what Peek found after the last frame
+	failure  atomic.Pointer[error] // a write failed; Peek makes it the end
+	armed    atomic.Uint32         // transport.Events
+	leftOver atomic.Bool           // the last Consume left bytes that are no longer in the socket
+	closed   atomic.Bool
+	flushed  chan struct{} // a flusher made progress
 
 	waitMu sync.Mutex // held during Wait
 	wakeMu sync.Mutex
@@ -73,7 +75,7 @@ func (l *Link) outletProgress(err error) {
 		failure := lost(err)
 		l.failure.CompareAndSwap(nil, &failure)
 	}
-	if err != nil || transport.Events(l.armed.Load())&(transport.MessageRoom|transport.ControlRoom) != 0 {
+	if err != nil || l.armedFor(transport.MessageRoom|transport.ControlRoom) {
 		l.wake()
 	}
 	select {
@@ -82,8 +84,26 @@ func (l *Link) outletProgress(err error) {
 	}
 }
 
-// Arm implements [transport.Link]. Wait returns for every arrival, armed or not.
-func (l *Link) Arm(events transport.Events) { l.armed.Or(uint32(events)) }
+// Arm implements [transport.Link]. Unarmed, Wait still returns for an arrival,
+// if a little later.
+func (l *Link) Arm(events transport.Events) {
+	if l.armed.Or(uint32(events)); events&arrivals != 0 {
+		l.endHush()
+	}
+}
+
+func (l *Link) armedFor(events transport.Events) bool {
+	return transport.Events(l.armed.Load())&events != 0
+}
+
+// FragSize is the size of fragment that suits the link: large, since each takes
+// a system call, but with several to a message, so that the ends work at once.
+func (l *Link) FragSize() int {
+	if l.rails[0].out.stream.secure || len(l.rails) > 1 {
+		return 128 << 10
+	}
+	return 512 << 10
+}
 
 // Nudge implements [transport.Link].
 func (l *Link) Nudge() { l.rails[0].out.hurry() }
@@ -110,6 +130,8 @@ func (l *Link) ending() error {
 
 // park blocks until the rail that is being read has news, or until wake.
 func (l *Link) park() {
+	l.endHush()
+	l.hush.peeks.Store(0)
 	l.wakeMu.Lock()
 	defer l.wakeMu.Unlock()
 	if !l.woken.Load() {

@@ -17,6 +17,7 @@ var errNoFarewell = errors.New("the connection ended without a farewell")
 
 // Peek implements [transport.Link], for both lanes at once.
 func (l *Link) Peek(transport.Lane) *transport.Piece {
+	l.polled()
 	r := &l.reader
 	if r.from == nil && !l.startFrame() {
 		return nil
@@ -67,6 +68,7 @@ func (l *Link) need(r *rail, n int) bool {
 	case r.in.err != nil:
 		l.finish(lost(r.in.err))
 	default:
+		l.leftOver.Store(false)
 		l.readFrom(r)
 		l.rails[0].out.hurry() // the caller may be waiting for the answer to it
 	}
@@ -88,7 +90,9 @@ func (l *Link) Consume() {
 	}
 	r.piece.Offset += len(r.piece.Data)
 	l.readFrom(next)
-	if next.in.pending() {
-		l.wake() // the caller may leave, and the socket will not tell of these bytes again
+	// The caller may leave, and the socket will not tell of these bytes again.
+	leftOver := next.in.pending()
+	if l.leftOver.Store(leftOver); leftOver && !l.hush.on.Load() {
+		l.wake()
 	}
 }

@@ -71,6 +71,21 @@ func (w *watchdog) acknowledged() bool {
 	return err == nil && outstanding == 0
 }
 
+// mute sets a low-water mark, under which arrivals wake nobody but can be read.
+// Lowering it wakes a waiter for what has come.
+func (w *watchdog) mute(on bool) {
+	if w == nil {
+		return
+	}
+	mark := 1
+	if on {
+		mark = 1 << 20
+	}
+	_ = control(w.conn, func(fd int) error { // fails only once closed
+		return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, mark)
+	})
+}
+
 func (w *watchdog) info() (info *unix.TCPInfo, err error) {
 	err = control(w.conn, func(fd int) (err error) {
 		info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)

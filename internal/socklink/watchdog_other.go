@@ -14,6 +14,7 @@ type watchdog struct{}
 func newWatchdog(*net.TCPConn, time.Duration) *watchdog { return new(watchdog) }
 
 func (*watchdog) wrote()               {}
+func (*watchdog) mute(bool)            {}
 func (*watchdog) stop()                {}
 func (w *watchdog) acknowledged() bool { return w == nil }
 
