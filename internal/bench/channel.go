@@ -67,13 +67,15 @@ type peerChannel struct {
 }
 
 func (p *peerChannel) send(buf []byte, c content) error {
-	c.write(buf)
+	if !c.wroteLines(buf) {
+		c.write(buf)
+	}
 	return p.peer.Send(p.ctx, dataTag, buf)
 }
 
 func (p *peerChannel) recv(buf []byte, c content) error {
 	status, err := p.peer.Recv(p.ctx, dataTag, buf)
-	if err != nil {
+	if err != nil || c.holdsLines(buf[:status.Len], len(buf)) {
 		return err
 	}
 	return c.check(buf[:status.Len], len(buf))

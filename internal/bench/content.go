@@ -31,49 +31,50 @@ type content struct {
 }
 
 func (c content) write(buf []byte) {
-	switch c.depth {
-	case eachLine:
-		writeLines(buf, c.stamp)
-	case eachByte:
+	if !c.wroteLines(buf) && c.depth == eachByte {
 		pattern.Fill(buf, c.stamp)
-	case untouched:
 	}
 }
 
 // check reads a message that should have the given size.
 func (c content) check(msg []byte, size int) error {
-	if len(msg) != size {
+	switch {
+	case c.holdsLines(msg, size):
+	case len(msg) != size:
 		return fmt.Errorf("%w: %d bytes, not %d", errCorrupt, len(msg), size)
-	}
-	switch c.depth {
-	case eachLine:
-		if sumLines(msg) != c.stamp*(uint64(size+lineSize-wordSize)/lineSize) {
-			return errCorrupt
-		}
-	case eachByte:
+	case c.depth == eachLine:
+		return errCorrupt
+	case c.depth == eachByte:
 		if err := pattern.Check(msg, c.stamp); err != nil {
 			return fmt.Errorf("%w: %w", errCorrupt, err)
 		}
-	case untouched:
 	}
 	return nil
 }
 
-// writeLines and sumLines have no bounds checks, so that they cost what their
-// twins in compare/mpi/messages.c do. The touch workload times both.
-func writeLines(buf []byte, word uint64) {
+// wroteLines and holdsLines are the usual case of write and check. They are
+// inlined and have no bounds checks, so that they cost what their twins in
+// compare/mpi/messages.c do. The touch workload times both pairs.
+func (c content) wroteLines(buf []byte) bool {
+	if c.depth != eachLine {
+		return false
+	}
 	base := unsafe.Pointer(unsafe.SliceData(buf))
 	for i, last := 0, len(buf)-wordSize; i <= last; i += lineSize {
-		*(*uint64)(unsafe.Add(base, i)) = word
+		*(*uint64)(unsafe.Add(base, i)) = c.stamp
 	}
+	return true
 }
 
-func sumLines(buf []byte) (sum uint64) {
-	base := unsafe.Pointer(unsafe.SliceData(buf))
-	for i, last := 0, len(buf)-wordSize; i <= last; i += lineSize {
+func (c content) holdsLines(msg []byte, size int) bool {
+	if c.depth != eachLine || len(msg) != size {
+		return false
+	}
+	base, sum := unsafe.Pointer(unsafe.SliceData(msg)), uint64(0)
+	for i, last := 0, size-wordSize; i <= last; i += lineSize {
 		sum += *(*uint64)(unsafe.Add(base, i))
 	}
-	return sum
+	return sum == c.stamp*(uint64(size+lineSize-wordSize)/lineSize)
 }
 
 // newBuffer returns resident memory that starts offset bytes into a page.

@@ -200,10 +200,8 @@ func touch(s *Side, size int) (Loop, error) {
 	buf := s.Out(size)
 	return s.alone(func(n int) error {
 		for i := range n {
-			c := content{s.depth, uint64(i)}
-			c.write(buf)
-			if err := c.check(buf, size); err != nil {
-				return err
+			if c := (content{eachLine, uint64(i)}); !c.wroteLines(buf) || !c.holdsLines(buf, size) {
+				return errCorrupt
 			}
 		}
 		return nil
