@@ -200,7 +200,7 @@ func TestPromtoolAcceptsMetricsAndRules(t *testing.T) {
 }
 
 func TestOnlyThisPackageLinksPrometheus(t *testing.T) {
-	out, err := exec.Command(testenv.Need(t, "go"), "list", "-deps", "..", "../netconn").CombinedOutput()
+	out, err := exec.Command(testenv.Need(t, "go"), "list", "-deps", "..", "../netconn", "../group").CombinedOutput()
 	if err != nil || strings.Contains(string(out), "prometheus") {
 		t.Errorf("go list: %v\n%s", err, out)
 	}

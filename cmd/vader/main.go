@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/spf13/cobra"
 )
@@ -21,9 +22,9 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	// One line for each command.
 	root.AddCommand(newBenchCommand())
 	root.AddCommand(newRunCommand())
+	root.AddCommand(newInfoCommand(), newEchoCommand(), newPingCommand(), newTopCommand())
 	return root
 }
 
@@ -31,6 +32,26 @@ func newRootCommand() *cobra.Command {
 type exitError struct {
 	error
 	status int
+}
+
+// oneArgument accepts a command line with one argument, and otherwise says what that is.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one argument, %s; see %q", cmd.Name(), what, cmd.CommandPath()+" --help")
+		}
+		return nil
+	}
+}
+
+// printable keeps text from elsewhere from moving the cursor or breaking a line.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
 }
 
 // execute runs a command line and returns the exit status. The first Ctrl-C or
@@ -49,7 +70,11 @@ func execute(args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = exitError{errors.New("interrupted"), 130}
 	}
-	fmt.Fprintln(os.Stderr, "vader:", strings.TrimPrefix(strings.TrimSpace(err.Error()), "vader: "))
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintln(os.Stderr, "vader:", printable(strings.TrimPrefix(line, "vader: ")))
+		}
+	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.status
 	}
