@@ -223,7 +223,7 @@ func (c *Conn) SendBuffer(ctx context.Context, tag int64, b Buffer, n int) error
 	}
 	if err == nil && block.arena != nil && block.arena.lender == &c.loans {
 		var lent bool
-		if lent, err = c.sendLoan(ctx, &outgoing{tag: tag, size: n}, block); lent {
+		if lent, err = c.sendLoan(ctx, newOutgoing(tag, nil, nil, n), block); lent {
 			block.forget()
 			return nil
 		}
@@ -237,6 +237,7 @@ func (c *Conn) SendBuffer(ctx context.Context, tag int64, b Buffer, n int) error
 
 // sendLoan hands over a fragment of the arena, if there is credit to.
 func (c *Conn) sendLoan(ctx context.Context, out *outgoing, b *block) (bool, error) {
+	defer out.free()
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}

@@ -44,6 +44,21 @@ type outgoing struct {
 	blocked bool
 }
 
+var outgoingPool = sync.Pool{New: func() any { return new(outgoing) }}
+
+// newOutgoing copies the list of parts, which so stays off the heap.
+func newOutgoing(tag int64, head []byte, tail [][]byte, size int) *outgoing {
+	out := outgoingPool.Get().(*outgoing)
+	out.tag, out.head, out.tail, out.size = tag, head, append(out.tail, tail...), size
+	return out
+}
+
+func (out *outgoing) free() {
+	clear(out.tail)
+	*out = outgoing{tail: out.tail[:0]}
+	outgoingPool.Put(out)
+}
+
 // verdict is the result of trying to write.
 type verdict uint8
 
@@ -62,7 +77,7 @@ func (c *Conn) Send(ctx context.Context, tag int64, msg []byte) error {
 	if len(msg) <= c.eagerLimit && tag != AnyTag && c.writeEager(tag, msg, nil, len(msg), false) == written {
 		return nil
 	}
-	return c.send(ctx, &outgoing{tag: tag, head: msg, size: len(msg)})
+	return c.send(ctx, newOutgoing(tag, msg, nil, len(msg)))
 }
 
 // SendVec sends the parts as one message.
@@ -80,7 +95,7 @@ func (c *Conn) SendVec(ctx context.Context, tag int64, parts [][]byte) error {
 	if size <= c.eagerLimit && tag != AnyTag && c.writeEager(tag, nil, parts, size, false) == written {
 		return nil
 	}
-	return c.send(ctx, &outgoing{tag: tag, tail: parts, size: size})
+	return c.send(ctx, newOutgoing(tag, nil, parts, size))
 }
 
 // TrySend sends msg if it can without waiting.
@@ -117,6 +132,7 @@ func (c *Conn) check(tag int64, size int) error {
 }
 
 func (c *Conn) send(ctx context.Context, out *outgoing) error {
+	defer out.free()
 	if err := c.check(out.tag, out.size); err != nil {
 		return err
 	}
