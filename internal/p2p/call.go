@@ -18,7 +18,7 @@ const maxGet = 8 << 20
 func (c *Conn) Call(ctx context.Context, req remote.Request) (remote.Reply, error) {
 	l := letter{kind: kindCall, word: uint64(req.Op) << idBits}
 	l.fields.addTarget(&req.Key, req.Offset).add(req.Args[:]...)
-	return c.call(ctx, &l, nil, nil, 0)
+	return c.call(ctx, &l, nil)
 }
 
 // Move implements [remote.Caller].
@@ -30,29 +30,30 @@ func (c *Conn) Move(ctx context.Context, key remote.Key, offset int64, data []by
 		n := min(len(data), maxGet)
 		l := letter{kind: kindGet}
 		l.fields.addTarget(&key, offset).add(uint64(n))
-		reply, err := c.call(ctx, &l, nil, data[:n], n)
+		reply, err := c.call(ctx, &l, data[:n])
 		if data, offset = data[n:], offset+int64(n); len(data) == 0 || err != nil || reply.Status != remote.OK {
 			return statusOf(&reply), err
 		}
 	}
 }
 
-// put asks for a reply to its last fragment only.
+// put streams its fragments, and has a reply to the last one only.
 func (c *Conn) put(ctx context.Context, key *remote.Key, offset int64, data []byte) (remote.Status, error) {
-	source := cursor{head: data}
-	for {
-		l := letter{kind: kindPut}
-		l.fields.addTarget(key, offset)
-		source.take = min(len(source.head), c.fragSize-targetSize)
-		if source.take == len(source.head) {
-			reply, err := c.call(ctx, &l, &source, nil, len(data))
-			return statusOf(&reply), err
-		}
-		if err := c.writeControl(ctx, &l, &source, nil); err != nil {
-			return remote.OK, err
-		}
-		offset += int64(source.take)
+	o, err := c.openOp(ctx, &c.rx.calls, nil, nil)
+	if err != nil {
+		return remote.OK, err
 	}
+	for source, more := (cursor{head: data}), true; more && err == nil; offset += int64(source.take) {
+		l := letter{kind: kindPut, word: o.id}
+		l.fields.addTarget(key, offset)
+		source.take = min(len(source.head), c.hub.options.FragSize-targetSize)
+		if more = source.take < len(source.head); more {
+			l.word |= morePut
+		}
+		err = c.writeControl(ctx, &l, &source, nil)
+	}
+	reply, err := c.awaitReply(ctx, o, err, len(data))
+	return statusOf(&reply), err
 }
 
 func statusOf(reply *remote.Reply) remote.Status {
@@ -62,14 +63,19 @@ func statusOf(reply *remote.Reply) remote.Status {
 	return reply.Status
 }
 
-// call sends a request that moves so many bytes, and waits for the reply.
-func (c *Conn) call(ctx context.Context, l *letter, source *cursor, dst []byte, size int) (remote.Reply, error) {
+// call sends a request, and waits for its reply and for dst to fill.
+func (c *Conn) call(ctx context.Context, l *letter, dst []byte) (remote.Reply, error) {
 	o, err := c.openOp(ctx, &c.rx.calls, nil, dst)
 	if err != nil {
 		return remote.Reply{}, err
 	}
 	l.word |= o.id
-	err = c.writeControl(ctx, l, source, nil)
+	return c.awaitReply(ctx, o, c.writeControl(ctx, l, nil, nil), len(dst))
+}
+
+// awaitReply finishes a call that moves so many bytes. If err is not nil, its
+// request was never written whole.
+func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int) (remote.Reply, error) {
 	asked := err == nil
 	if asked {
 		// An owner that is polling moves at least four bytes a nanosecond.

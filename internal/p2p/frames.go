@@ -27,7 +27,7 @@ const (
 	kindPulled                                                // word: id; "I have copied it"
 	kindCommit                                                // word: id; "then it is sent"
 	kindCall                                                  // word: id and operation; target, two arguments
-	kindPut                                                   // word: id, or 0 if more follow; target, bytes
+	kindPut                                                   // word: id and morePut; target, bytes
 	kindGet                                                   // word: id; target, size
 	kindGot                                                   // word: id; the next bytes asked for
 	kindReply                                                 // word: id, status and withFile; values, less trailing zeros
@@ -38,6 +38,7 @@ const (
 	idBits   = 48 // a word's higher bits hold an operation or status
 	idMask   = 1<<idBits - 1
 	withFile = 1 << 63 // in a reply: a file comes over the socket under this id
+	morePut  = 1 << 63 // in a put: not its last fragment
 	arenaID  = 1 << 63 // in a file's id: the loan arena, with its size
 
 	targetSize = len(remote.Key{}) + 8 // a key and an offset

@@ -40,7 +40,10 @@ type op struct {
 
 // An id is an op's place in its table and a count of uses, so that a late answer
 // finds nothing.
-const indexBits = 20
+const (
+	indexBits = 20
+	indexMask = 1<<indexBits - 1
+)
 
 // opTable holds as many ops as the peer's MaxPending allows.
 type opTable struct {
@@ -67,7 +70,7 @@ func (t *opTable) take(limit int) *op {
 }
 
 func (t *opTable) find(id uint64) *op {
-	if index := id & (1<<indexBits - 1); id != 0 && index < uint64(len(t.ops)) && t.ops[index].id == id {
+	if index := id & indexMask; id != 0 && index < uint64(len(t.ops)) && t.ops[index].id == id {
 		return t.ops[index]
 	}
 	return nil

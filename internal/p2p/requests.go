@@ -10,6 +10,10 @@ type incomingPut struct {
 	key    remote.Key
 	offset int64
 	status remote.Status
+
+	// refused holds the word of each put, with its status, that has had a fragment
+	// refused. It goes by place in the caller's table, which bounds it.
+	refused map[uint64]uint64
 }
 
 // takeRequest runs a one-sided operation for the peer.
@@ -21,7 +25,7 @@ func (c *Conn) takeRequest(p *transport.Piece) error {
 	c.rx.served++
 	id := p.Word & idMask
 	switch {
-	case p.Kind == kindPut && (p.Offset > 0 || len(p.Data) >= targetSize):
+	case p.Kind == kindPut && (p.Offset > 0 || len(p.Data) >= targetSize) && id&indexMask < uint64(c.hub.options.MaxPending):
 		c.takePut(p, id)
 	case p.Kind == kindCall && hasFields(p, 5):
 		req := remote.Request{Op: uint8(p.Word >> idBits), Args: [2]uint64{field(p.Data, 3), field(p.Data, 4)}}
@@ -49,13 +53,26 @@ func (c *Conn) takePut(p *transport.Piece, id uint64) {
 	if p.Offset == 0 {
 		put.key, put.offset = parseTarget(data)
 		put.status, data = remote.OK, data[targetSize:]
+		if len(put.refused) > 0 && put.refused[id&indexMask]&idMask == id {
+			put.status = remote.Status(put.refused[id&indexMask] >> idBits)
+		}
 	}
 	if put.status == remote.OK {
 		put.status = c.store(&put.key, put.offset, data, true)
 		put.offset += int64(len(data))
 	}
-	if id != 0 && p.Last() {
-		c.post(&letter{kind: kindReply, word: id | uint64(put.status)<<idBits})
+	switch word := id | uint64(put.status)<<idBits; {
+	case !p.Last():
+	case p.Word&morePut == 0:
+		if len(put.refused) > 0 {
+			delete(put.refused, id&indexMask)
+		}
+		c.post(&letter{kind: kindReply, word: word})
+	case put.status != remote.OK:
+		if put.refused == nil {
+			put.refused = map[uint64]uint64{}
+		}
+		put.refused[id&indexMask] = word
 	}
 }
 
