@@ -12,7 +12,7 @@ const (
 	// MaxSize is the largest size of a cell.
 	MaxSize = 1 << 30
 	// DefaultTrial is short enough that the CPUs seldom move during a trial.
-	DefaultTrial = 4 * time.Millisecond
+	DefaultTrial = 3 * time.Millisecond
 
 	maxIterations = 1 << 26
 	maxGrowth     = 32 // of the iterations, from one trial to the next
@@ -60,10 +60,7 @@ func (s *Series) Step(ctx context.Context) error {
 }
 
 func (s *Series) run(ctx context.Context) (Trial, Result, error) {
-	trial := Trial{Cell: s.cell, Iterations: s.iterations}
-	if !s.workload.Cold {
-		trial.WarmUp = (s.iterations + 3) / 4
-	}
+	trial := Trial{Cell: s.cell, WarmUp: s.warmUp(), Iterations: s.iterations}
 	result, err := s.contender.Run(ctx, trial)
 	if err != nil {
 		return trial, result, fmt.Errorf("%s, %s of %d bytes: %w", s.contender.Name(), s.cell.Workload, s.cell.Size, err)
@@ -74,6 +71,19 @@ func (s *Series) run(ctx context.Context) (Trial, Result, error) {
 		s.iterations = int(min(max(float64(s.iterations)*growth, 1), maxIterations))
 	}
 	return trial, result, nil
+}
+
+// warmUp makes a busy workload's warm-up outlast the 4.5 ms after a Go process
+// wakes, in which the runtime's monitor thread interrupts it every 75 µs.
+func (s *Series) warmUp() int {
+	switch {
+	case s.workload.Cold:
+		return 0
+	case s.workload.Iterations > 0:
+		return s.iterations / 4
+	default:
+		return min(s.iterations*3/2, maxIterations)
+	}
 }
 
 // A Match is a contender in a cell.
