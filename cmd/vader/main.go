@@ -25,6 +25,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newBenchCommand())
 	root.AddCommand(newRunCommand())
 	root.AddCommand(newInfoCommand(), newEchoCommand(), newPingCommand(), newTopCommand())
+	root.AddCommand(newStressCommand())
 	return root
 }
 
