@@ -71,10 +71,8 @@ func execute(args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = exitError{errors.New("interrupted"), 130}
 	}
-	for line := range strings.Lines(err.Error()) {
-		if line = strings.TrimSpace(line); line != "" {
-			fmt.Fprintln(os.Stderr, "vader:", printable(strings.TrimPrefix(line, "vader: ")))
-		}
+	for line := range strings.Lines("vader: " + strings.TrimPrefix(strings.TrimSpace(err.Error()), "vader: ")) {
+		fmt.Fprintln(os.Stderr, printable(strings.TrimSpace(line)))
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.status

@@ -151,6 +151,38 @@ func TestInfoAsJSON(t *testing.T) {
 	}
 }
 
+func TestTrialGivesOnlyItsOwnReason(t *testing.T) {
+	for want, c := range map[string]struct {
+		other vader.Config
+		trial trial
+	}{
+		`^cma: the peer [^;]*$`:       {vader.Config{SingleCopy: "^cma"}, trial{Transport: "all", Mechanism: "cma"}},
+		`^shm: the listener's [^;]*$`: {vader.Config{Transports: "^shm"}, trial{Transport: "shm", Mechanism: "emulated"}},
+	} {
+		if c.trial.Mechanism == "cma" && single_copy.Probe(single_copy.CMA) != nil {
+			continue
+		}
+		c.trial.Addr = listenMutely(t, c.other)
+		if err := c.trial.asChild(t.Context()); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+// listenMutely returns the address of an endpoint that never receives.
+func listenMutely(t *testing.T, cfg vader.Config) string {
+	ep, err := vader.Open(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { ep.Close() })
+	listener, err := ep.Listen("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listener.Addr()
+}
+
 func TestInfoShowsABadValueAndFails(t *testing.T) {
 	stdout, stderr, err := runTool("VADER_SPIN=soon VADER_SPINN=1 info")
 	if err == nil || !regexp.MustCompile(`VADER_SPIN +invalid`).MatchString(stdout) ||
@@ -179,31 +211,24 @@ func TestToolsNameTheCauseInOneLine(t *testing.T) {
 	}))
 	t.Cleanup(web.Close)
 	webAddr, closed, dir := web.Listener.Addr().String(), closedPort(t, web.Listener.Addr()), t.TempDir()
-	ep, err := vader.Open(vader.Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer ep.Close()
-	if _, err := ep.Listen(dir + "/mute"); err != nil {
-		t.Fatal(err)
-	}
+	mute := listenMutely(t, vader.Config{})
 
 	for line, cause := range map[string]string{
-		"ping":                                  "one argument",
-		"ping " + dir + "/nobody":               "listen",
-		"ping -s big " + dir + "/":              "not a size",
-		"ping --timeout 300ms " + dir + "/mute": "no reply within|did not answer",
+		"ping":                         "one argument",
+		"ping " + dir + "/nobody":      "listen",
+		"ping -s big " + dir + "/":     "not a size",
+		"ping --timeout 300ms " + mute: "no reply within|did not answer",
 		"VADER_PLAINTEXT=1 ping --timeout 100ms tcp://" + webAddr:   "not vader|not speak vader",
 		"VADER_SECRET=a-secret-for-the-tests ping tcp://" + webAddr: "neither TLS nor vader",
 		"VADER_PLAINTEXT=1 ping tcp://" + closed:                    "nobody is listening",
-		"echo " + dir + "/mute":                                     "in use",
+		"echo " + mute:                                              "in use",
 		"echo tcp://127.0.0.1:0":                                    "(?i)secret",
 		"echo " + dir + "/s --metrics " + webAddr:                   "in use",
-		"top " + closed:                   "connection refused",
-		"top ftp://" + closed:             "bad URL",
-		"top http://me:sesame@" + webAddr: "404 Not Found",
-		"top " + web.URL + "/html":        "not a Prometheus metrics page",
-		"top " + web.URL + "/other":       "no vader metrics",
+		"top " + closed:                                             "connection refused",
+		"top ftp://" + closed:                                       "bad URL",
+		"top http://me:sesame@" + webAddr:                           "404 Not Found",
+		"top " + web.URL + "/html":                                  "not a Prometheus metrics page",
+		"top " + web.URL + "/other":                                 "no vader metrics",
 	} {
 		stdout, stderr, err := runTool(line)
 		oneLine := regexp.MustCompile(`^vader: \PC*(` + cause + `)\PC*\n$`)

@@ -31,8 +31,12 @@ type trial struct {
 }
 
 func (t trial) open() (*vader.Endpoint, error) {
+	transports := t.Transport
+	if transports == "shm" {
+		transports = "all" // a fall-back gives the plainest reason
+	}
 	return vader.Open(vader.Config{
-		Transports: t.Transport,
+		Transports: transports,
 		SingleCopy: t.Mechanism,
 		Secret:     t.Secret,
 		Logger:     slog.New(slog.DiscardHandler),
@@ -106,6 +110,19 @@ func newTrialCommand() *cobra.Command {
 	}
 }
 
+// obstacle returns what the connection already knows to be in the trial's way.
+func (t trial) obstacle(info vader.PeerInfo) error {
+	if t.Transport == "shm" && info.Transport != "shm" {
+		return errors.New(info.Fallback)
+	}
+	for reason := range strings.SplitSeq(info.SingleCopyReason, "; ") {
+		if strings.HasPrefix(reason, t.Mechanism+": ") {
+			return errors.New(reason)
+		}
+	}
+	return nil
+}
+
 func (t trial) asChild(ctx context.Context) error {
 	ep, err := t.open()
 	if err != nil {
@@ -114,6 +131,9 @@ func (t trial) asChild(ctx context.Context) error {
 	defer ep.Close()
 	peer, err := ep.Dial(ctx, t.Addr)
 	if err != nil {
+		return err
+	}
+	if err := t.obstacle(peer.Info()); err != nil {
 		return err
 	}
 	window, err := peer.Attach(ctx, t.Key)
