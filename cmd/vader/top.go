@@ -100,7 +100,7 @@ func writeTop(out io.Writer, now, rates page) error {
 	fmt.Fprintf(w, "fastboxes\t%.0f of %.0f\n", now.sum("vader_fastboxes"), now.sum("vader_fastboxes_limit"))
 	fmt.Fprintf(w, "memory\t%s mapped, %.0f fragments in use\n",
 		units.BytesSize(now.sum("vader_mapped_bytes")), now.sum("vader_fragments"))
-	fmt.Fprintf(w, "unreceived\t%.0f messages, %s\n",
+	fmt.Fprintf(w, "unreceived\t%.0f (%s)\n",
 		now.sum("vader_unreceived_messages"), units.BytesSize(now.sum("vader_unreceived_bytes")))
 	fmt.Fprintf(w, "blocked\t%s sends/s, %.2f waiting on average\n",
 		shortCount(rates.sum("vader_blocked_sends_total")), rates.sum("vader_blocked_send_seconds_total"))

@@ -17,10 +17,9 @@ import (
 	"github.com/vaderipc/vader"
 )
 
-const (
-	recordTag   vader.Tag = 1
-	recordsEach           = 100
-)
+const recordTag vader.Tag = 1
+
+const recordsEach = 100
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
