@@ -18,20 +18,19 @@ import (
 	"github.com/vaderipc/vader/internal/bench"
 )
 
-const (
-	ranks        = 2
-	exitPatience = 5 * time.Second
-)
+const exitPatience = 5 * time.Second
 
-// A job is a peer's two ranks under mpirun, as a contender. mpi/main.c
+// A job is a peer's ranks under mpirun, as a contender. mpi/main.c
 // describes what passes between them and this process.
 type job struct {
 	peer
 	dir       string
 	version   string
 	workloads []string
-	conns     [ranks]net.Conn
-	replies   [ranks]*bufio.Reader
+	conns     []net.Conn
+	replies   []*bufio.Reader
+	options   bench.Options
+	crowd     *job // for the workloads of more than two ranks; started on first use
 
 	stop   context.CancelFunc
 	exited context.Context // its cause says how mpirun ended
@@ -39,11 +38,11 @@ type job struct {
 
 var errFinished = errors.New("mpirun finished")
 
-func startJob(ctx context.Context, p peer, options bench.Options) (_ *job, err error) {
+func startJob(ctx context.Context, p peer, ranks int, options bench.Options) (_ *job, err error) {
 	if options.Machine.Floor == nil {
 		return nil, fmt.Errorf("%s needs two CPUs and Linux", p.name)
 	}
-	j := &job{peer: p}
+	j := &job{peer: p, options: options, conns: make([]net.Conn, ranks), replies: make([]*bufio.Reader, ranks)}
 	if j.dir, err = os.MkdirTemp("", "compare"); err != nil {
 		return nil, err
 	}
@@ -66,11 +65,14 @@ func (j *job) start(ctx context.Context, options bench.Options) error {
 	defer listener.Close()
 	machine := options.Machine
 	floor := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), machine.Floor.Fd())
-	binding := "core"
-	if len(machine.CPUs) == 0 {
-		binding = "none"
+	placing := []string{"--bind-to", "core"}
+	switch {
+	case len(j.conns) > 2: // yielding is what Open MPI chooses when it knows that ranks share CPUs
+		placing = append(mca("mpi_yield_when_idle", "1"), "--oversubscribe", "--bind-to", "none")
+	case len(machine.CPUs) == 0:
+		placing = []string{"--bind-to", "none"}
 	}
-	err = j.launch(slices.Concat([]string{"-np", strconv.Itoa(ranks), "--bind-to", binding}, j.args, []string{
+	err = j.launch(slices.Concat([]string{"-np", strconv.Itoa(len(j.conns))}, placing, j.args, []string{
 		program, listener.Addr().String(), floor, strconv.Itoa(machine.CPU(0)), strconv.Itoa(machine.CPU(1)), strconv.Itoa(options.Offset),
 	}))
 	if err != nil {
@@ -78,7 +80,7 @@ func (j *job) start(ctx context.Context, options bench.Options) error {
 	}
 	defer context.AfterFunc(j.exited, func() { _ = listener.Close() })()
 	defer context.AfterFunc(ctx, j.stop)()
-	for range ranks {
+	for range j.conns {
 		if err := j.accept(listener); err != nil {
 			return errors.Join(ctx.Err(), context.Cause(j.exited), err)
 		}
@@ -123,7 +125,7 @@ func (j *job) accept(listener net.Listener) error {
 	var rank uint
 	var workloads string
 	replies := bufio.NewReader(conn)
-	if _, err := fmt.Fscanln(replies, &rank, &j.version, &workloads); err != nil || rank >= ranks {
+	if _, err := fmt.Fscanln(replies, &rank, &j.version, &workloads); err != nil || rank >= uint(len(j.conns)) {
 		return errors.Join(errors.New("a rank's greeting is malformed"), err, conn.Close())
 	}
 	j.conns[rank], j.replies[rank], j.workloads = conn, replies, strings.Split(workloads, ",")
@@ -135,6 +137,16 @@ func (j *job) Name() string { return j.name }
 func (j *job) Supports(cell bench.Cell) bool { return slices.Contains(j.workloads, cell.Workload) }
 
 func (j *job) Run(ctx context.Context, trial bench.Trial) (bench.Result, error) {
+	workload, err := bench.FindWorkload(trial.Workload)
+	if ranks := workload.Clients + 1; err == nil && ranks > len(j.conns) {
+		if j.crowd == nil {
+			j.crowd, err = startJob(ctx, j.peer, ranks, j.options)
+		}
+		j = j.crowd
+	}
+	if err != nil {
+		return bench.Result{}, err
+	}
 	defer context.AfterFunc(ctx, j.stop)()
 	order := fmt.Appendln(nil, trial.Workload, trial.Size, trial.WarmUp, trial.Iterations)
 	for _, conn := range j.conns {
@@ -142,18 +154,23 @@ func (j *job) Run(ctx context.Context, trial bench.Trial) (bench.Result, error) 
 			return bench.Result{}, err
 		}
 	}
-	var results [ranks]bench.Result
+	results := make([]bench.Result, len(j.conns))
 	for rank, replies := range j.replies {
 		r := &results[rank]
 		if _, err := fmt.Fscanln(replies, &r.Elapsed, &r.CPU, &r.Floors[0], &r.Floors[1]); err != nil {
 			return bench.Result{}, errors.Join(ctx.Err(), fmt.Errorf("rank %d is gone: %w", rank, err))
 		}
 	}
-	results[0].CPU += results[1].CPU
+	for _, other := range results[1:] {
+		results[0].CPU += other.CPU
+	}
 	return results[0], nil
 }
 
-func (j *job) Close() error {
+func (j *job) Close() (err error) {
+	if j.crowd != nil {
+		defer func() { err = errors.Join(err, j.crowd.Close()) }()
+	}
 	defer os.RemoveAll(j.dir)
 	if j.exited == nil {
 		return nil

@@ -170,7 +170,7 @@ func (c *comparison) contender(ctx context.Context, name string) (contender benc
 }
 
 func (c *comparison) startPeer(ctx context.Context, p peer) (bench.Contender, error) {
-	j, err := startJob(ctx, p, c.Options)
+	j, err := startJob(ctx, p, 2, c.Options)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,8 @@ static int ascending(const void *a, const void *b) {
 
 double measure_floor(void) {
 	if (rank != 0) {
-		answer();
+		if (rank == 1)
+			answer();
 		return 0;
 	}
 	uint64_t count = (lines->ping | 1) + 1;

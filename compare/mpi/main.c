@@ -112,9 +112,9 @@ static void greet(int control) {
 int main(int argc, char **argv) {
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	if (argc != 6 || rank > 1)
-		fail("usage: mpirun -np 2 bench SOCKET FLOOR CPU0 CPU1 OFFSET");
-	bind_to(atoi(argv[3 + rank]));
+	if (argc != 6)
+		fail("usage: mpirun -np N bench SOCKET FLOOR CPU0 CPU1 OFFSET");
+	bind_to(atoi(argv[3 + rank % 2]));
 	map_floor(argv[2]);
 	int control = dial(argv[1]);
 	greet(control);

@@ -122,11 +122,16 @@ func senders(s *Side, size int) (Loop, error) {
 	}), nil
 }
 
-// manyToOne has the receiver start and stop the senders, so that they overlap.
+// manyToOne has the receiver start the senders once rank 0's clock is running.
 func manyToOne(s *Side, size int) (Loop, error) {
 	if s.Rank != listenerRank {
 		out := s.Out(size)
 		return s.acknowledged(func(n int) error {
+			if s.Rank == timerRank {
+				if err := s.signal(); err != nil {
+					return err
+				}
+			}
 			if err := s.awaitSignal(); err != nil {
 				return err
 			}
@@ -135,6 +140,9 @@ func manyToOne(s *Side, size int) (Loop, error) {
 	}
 	in, anyone := s.In(size), EndpointRecv.channel(&peerChannel{s.Ctx, s.Endpoint, nil})
 	return s.acknowledged(func(n int) error {
+		if err := s.awaitSignal(); err != nil {
+			return err
+		}
 		if err := s.signal(); err != nil {
 			return err
 		}

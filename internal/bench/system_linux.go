@@ -11,19 +11,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vaderipc/vader/internal/affinity"
 )
 
 func allowedCPUs() []int {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(0, &set) != nil {
-		return nil
-	}
-	var cpus []int
-	for cpu := 0; len(cpus) < set.Count(); cpu++ {
-		if set.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
+	cpus, _ := affinity.Get() // where it is refused, nothing is bound
 	return cpus
 }
 
@@ -71,14 +64,14 @@ func bindProcess(cpu int) error {
 func startOn(cmd *exec.Cmd, cpu int) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var before unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &before); err != nil {
-		return os.NewSyscallError("sched_getaffinity", err)
-	}
-	if err := bindThread(0, cpu); err != nil {
+	before, err := affinity.Get()
+	if err != nil {
 		return err
 	}
-	return errors.Join(cmd.Start(), unix.SchedSetaffinity(0, &before))
+	if err := affinity.Set([]int{cpu}); err != nil {
+		return err
+	}
+	return errors.Join(cmd.Start(), affinity.Set(before))
 }
 
 func yieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

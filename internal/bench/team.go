@@ -60,7 +60,7 @@ func (t *Team) Run(ctx context.Context, trial Trial) (Result, error) {
 	}
 	clients := max(workload.Clients, 1)
 	if t.crews[clients] == nil {
-		if t.crews[clients], err = t.startCrew(ctx, clients); err != nil {
+		if t.crews[clients], err = t.startCrew(ctx, clients, workload.TwoCPUs); err != nil {
 			return Result{}, err
 		}
 	}
@@ -85,7 +85,7 @@ func (t *Team) Run(ctx context.Context, trial Trial) (Result, error) {
 	return total, nil
 }
 
-func (t *Team) startCrew(ctx context.Context, clients int) ([]*worker, error) {
+func (t *Team) startCrew(ctx context.Context, clients int, twoCPUs bool) ([]*worker, error) {
 	crew := make([]*worker, clients+1)
 	order := setup{Variant: t.variant, Clients: clients, Secret: rand.Text() + rand.Text(), Offset: t.options.Offset, Verify: t.options.Verify}
 	remote := t.options.Remote
@@ -96,6 +96,9 @@ func (t *Team) startCrew(ctx context.Context, clients int) ([]*worker, error) {
 			order.Rank = listenerRank - i // the listener starts first
 		}
 		order.Process = t.processSetup(order.Rank, clients)
+		if twoCPUs {
+			order.Process.CPU = t.options.Machine.CPU(order.Rank % 2)
+		}
 		w, err := t.startWorker(ctx, order.Rank)
 		if err != nil {
 			return nil, err

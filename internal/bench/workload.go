@@ -27,6 +27,7 @@ type Workload struct {
 	FixedSize  bool  // other sizes mean nothing
 	Operations int   // in an iteration; zero means one
 	Clients    int   // processes that dial rank 1; zero means one
+	TwoCPUs    bool  // the even ranks share rank 0's CPU and the odd ones rank 1's
 	Iterations int   // in a trial; zero means as many as fill it
 	Cold       bool  // no warm-up
 	Bandwidth  bool  // bytes a second is a fair figure
