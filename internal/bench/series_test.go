@@ -44,8 +44,9 @@ func summarize(t *testing.T, workload string, outcomes ...outcome) []Row {
 func TestOnlyTrialsWithLikeFloorsAreCompared(t *testing.T) {
 	rows := summarize(t, "pingpong",
 		outcome{60, 64, 200}, outcome{62, 62, 220}, outcome{70, 60, 9000},
-		outcome{60, 260, 5}, // moved during the trial
-		outcome{20, 20, 5},  // near, but unlike the other near ones
+		outcome{60, 260, 5},        // moved during the trial
+		outcome{20_000, 20_000, 5}, // on one CPU
+		outcome{20, 20, 5},         // near, but unlike the other near ones
 		outcome{260, 270, 800})
 	if len(rows) != 2 {
 		t.Fatalf("rows: %+v", rows)

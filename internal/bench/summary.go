@@ -24,7 +24,8 @@ const (
 var States = []State{Near, Far, NoFloor, Unsteady}
 
 const (
-	farFloor       = 150 // nanoseconds
+	farFloor       = 150  // nanoseconds
+	maxFloor       = 5000 // more means that the processes took turns on a CPU
 	floorTolerance = 1.3
 )
 
@@ -34,7 +35,7 @@ func stateOf(floors [2]float64) State {
 	switch {
 	case floors == [2]float64{}:
 		return NoFloor
-	case !alike(floors[0], floors[1]):
+	case !alike(floors[0], floors[1]) || floors[0] > maxFloor:
 		return Unsteady
 	case floors[0]+floors[1] < 2*farFloor:
 		return Near
