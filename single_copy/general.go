@@ -32,8 +32,12 @@ func (w *Window) move(ctx context.Context, offset int64, data []byte, k kind) er
 // moveDirectly moves data directly for as long as that works, has the owner move the
 // rest, and returns the mechanism that finished.
 func (w *Window) moveDirectly(ctx context.Context, offset int64, data []byte, put bool) (Mechanism, error) {
+	step := pieceSize
+	if len(data) >= uncachedFrom {
+		step = uncachedPieceSize
+	}
 	for {
-		piece := data[:min(len(data), pieceSize)]
+		piece := data[:min(len(data), step)]
 		m, err := w.directly(put, func(r reach) error { return r.move(offset, piece, put) })
 		if err == errAsk {
 			return Emulated, w.emulate(ctx, offset, data, put)
@@ -44,7 +48,7 @@ func (w *Window) moveDirectly(ctx context.Context, offset int64, data []byte, pu
 		if err := ctx.Err(); err != nil {
 			return m, err
 		}
-		offset, data = offset+pieceSize, data[pieceSize:]
+		offset, data = offset+int64(step), data[step:]
 	}
 }
 

@@ -48,15 +48,16 @@ var badAddress = checkEach(conformance.Case{
 	Name: "BadAddress",
 	A: func(e *end) {
 		page := os.Getpagesize()
-		mem := mapAnonymous(e, 3*page)
+		mem := mapAnonymous(e, bulk)
 		e.Check(unix.Mprotect(mem[page:2*page], unix.PROT_READ))
-		e.Check(unix.Mprotect(mem[2*page:], unix.PROT_NONE))
+		e.Check(unix.Mprotect(mem[2*page:3*page], unix.PROT_NONE))
 		register(e, mem)
 	},
 	B: func(e *end) {
 		page := os.Getpagesize()
-		w, before, buf := e.Attach(), e.Peer.Info(), make([]byte, 3*page)
+		w, before, buf := e.Attach(), e.Peer.Info(), make([]byte, bulk)
 		e.Want(w.Put(e.Ctx, 0, buf[:page+1]), vader.ErrAccess)
+		e.Want(w.Put(e.Ctx, 0, buf), vader.ErrAccess) // though its end is sound
 		e.Want(w.Get(e.Ctx, 0, buf), vader.ErrAccess)
 		_, err := w.Add(e.Ctx, int64(page), 1)
 		e.Want(err, vader.ErrAccess)

@@ -11,9 +11,14 @@ import (
 	"github.com/vaderipc/vader/shm"
 )
 
-// pieceSize is the most that moves between two looks at the context and the
-// grant. It is also below the size at which Go's copy bypasses the cache.
-const pieceSize = 512 << 10
+// A piece is what moves between two looks at the context and the grant. Go's
+// copy bypasses the cache from 1 MiB, which pays only for a transfer that would
+// not fit there.
+const (
+	pieceSize         = 512 << 10
+	uncachedPieceSize = 2 << 20
+	uncachedFrom      = 8 << 20
+)
 
 // The states of a window's lane.
 const (
