@@ -18,9 +18,12 @@ func (w *Window) move(ctx context.Context, offset int64, data []byte, k kind) er
 	}
 	var m Mechanism
 	var err error
-	if w.mechanism == CMA && w.peer.registry.allowed.has(Emulated) && len(data) > 0 {
+	switch {
+	case w.mechanism == Emulated:
+		m, err = Emulated, w.emulate(ctx, offset, data, k == kindPut)
+	case w.mechanism == CMA && w.peer.registry.allowed.has(Emulated) && len(data) > 0:
 		m, err = w.moveFaster(ctx, offset, data, k)
-	} else {
+	default:
 		m, err = w.moveDirectly(ctx, offset, data, k == kindPut)
 	}
 	if err == nil {
