@@ -44,19 +44,19 @@ func (w *Window) Get(ctx context.Context, off int64, dst []byte) error {
 // it held before. The word is in native byte order and aligned to 8 bytes in
 // the owner's memory, where sync/atomic may be used on it at the same time.
 func (w *Window) Add(ctx context.Context, off int64, delta uint64) (old uint64, err error) {
-	return (*single_copy.Window)(w).Add(ctx, off, delta)
+	return (*single_copy.Window)(w).Atomic(ctx, off, single_copy.Add, delta, 0)
 }
 
 // Swap atomically stores new in a word as Add describes it, and returns what it
 // held before.
 func (w *Window) Swap(ctx context.Context, off int64, new uint64) (old uint64, err error) {
-	return (*single_copy.Window)(w).Swap(ctx, off, new)
+	return (*single_copy.Window)(w).Atomic(ctx, off, single_copy.Swap, new, 0)
 }
 
 // CompareAndSwap is a Swap that happens only if the word holds want: that is,
 // if old equals want.
 func (w *Window) CompareAndSwap(ctx context.Context, off int64, want, new uint64) (old uint64, err error) {
-	return (*single_copy.Window)(w).CompareAndSwap(ctx, off, want, new)
+	return (*single_copy.Window)(w).Atomic(ctx, off, single_copy.CompareAndSwap, want, new)
 }
 
 // Len returns the region's size in bytes.

@@ -26,15 +26,9 @@ type identity struct {
 type cookie [16]byte
 
 // A beacon is a page, at a random address, by which a process is told from a
-// stranger that has been given its id. Readers compare the cookie. Writers
-// write to the scratch word first, and fail if nothing is mapped there.
-type beacon struct {
-	cookie  cookie
-	_       [48]byte
-	scratch [8]byte
-}
-
-const scratchOffset = uint64(unsafe.Offsetof(beacon{}.scratch))
+// stranger that has been given its id. Readers compare the cookie at its start.
+// Writers write to its scratch byte first, and fail if nothing is mapped there.
+const scratchOffset = 64
 
 // beaconPage lasts as long as the process. It is nil if it cannot be mapped.
 var beaconPage = sync.OnceValue(func() []byte {

@@ -118,7 +118,7 @@ func (w *Window) diagnose(ctx context.Context) error {
 }
 
 // generalAtomic runs an atomic here if the memory is mapped, else at the owner.
-func (w *Window) generalAtomic(ctx context.Context, offset int64, op uint8, a, b uint64) (old uint64, err error) {
+func (w *Window) generalAtomic(ctx context.Context, offset int64, op Op, a, b uint64) (old uint64, err error) {
 	if err := w.check(offset, wordSize, true); err != nil {
 		return 0, err
 	}
@@ -134,7 +134,7 @@ func (w *Window) generalAtomic(ctx context.Context, offset int64, op uint8, a, b
 	}
 	if err == errAsk {
 		var reply remote.Reply
-		reply, err = w.peer.caller.Call(ctx, remote.Request{Op: op, Key: w.key, Offset: offset, Args: [2]uint64{a, b}})
+		reply, err = w.peer.caller.Call(ctx, remote.Request{Op: uint8(op), Key: w.key, Offset: offset, Args: [2]uint64{a, b}})
 		closeFile(&reply.File)
 		m, old, err = Emulated, reply.Values[0], verdict(reply.Status, err)
 	}

@@ -281,7 +281,7 @@ func TestCountersAreExact(t *testing.T) {
 			for range 1000 {
 				want(t, w.Put(t.Context(), int64(16*i+8), make([]byte, 3)), nil)
 				want(t, w.Get(t.Context(), int64(16*i+8), make([]byte, 5)), nil)
-				must(w.Add(t.Context(), 0, 1))
+				must(w.Atomic(t.Context(), 0, Add, 1, 0))
 			}
 		})
 	}

@@ -12,7 +12,7 @@ import (
 type reach interface {
 	mechanism() Mechanism
 	move(offset int64, data []byte, put bool) error
-	atomic(offset int64, op uint8, a, b uint64) (old uint64, err error)
+	atomic(offset int64, op Op, a, b uint64) (old uint64, err error)
 	close() error
 }
 
@@ -30,7 +30,7 @@ func (m mapping) move(offset int64, data []byte, put bool) error {
 	return nil
 }
 
-func (m mapping) atomic(offset int64, op uint8, a, b uint64) (uint64, error) {
+func (m mapping) atomic(offset int64, op Op, a, b uint64) (uint64, error) {
 	return apply(wordAt(m, offset), op, a, b), nil
 }
 
@@ -46,7 +46,7 @@ func (x attachment) move(offset int64, data []byte, put bool) error {
 	return x.Use(func(mem []byte) { _ = mapping(mem).move(offset, data, put) })
 }
 
-func (x attachment) atomic(offset int64, op uint8, a, b uint64) (old uint64, err error) {
+func (x attachment) atomic(offset int64, op Op, a, b uint64) (old uint64, err error) {
 	err = x.Use(func(mem []byte) { old = apply(wordAt(mem, offset), op, a, b) })
 	return old, err
 }
@@ -65,7 +65,7 @@ func (c *crossMemory) move(offset int64, data []byte, put bool) error {
 	return c.peer.crossCopy(c.address+uint64(offset), data, put)
 }
 
-func (*crossMemory) atomic(int64, uint8, uint64, uint64) (uint64, error) {
+func (*crossMemory) atomic(int64, Op, uint64, uint64) (uint64, error) {
 	return 0, errors.ErrUnsupported
 }
 

@@ -9,13 +9,21 @@ import (
 	"github.com/vaderipc/vader/internal/remote"
 )
 
-// The requests that an owner serves.
+// An Op is an atomic operation with the operands a and b.
+type Op uint8
+
+// The atomic operations. As requests, they carry the operands in Args and are
+// answered with the old word.
 const (
-	opAdd            = iota + 1 // Args: delta. Values: the old word
-	opSwap                      // Args: new. Values: the old word
-	opCompareAndSwap            // Args: want, new. Values: the old word
-	opTable                     // File: the grant table
-	opAttach                    // Offset: a slot, or noSlot. Args: the mechanisms wanted. Values: an offer. File: the region's
+	Add            Op = iota + 1 // adds a
+	Swap                         // stores a
+	CompareAndSwap               // stores b if the word holds a
+)
+
+// The other requests that an owner serves.
+const (
+	opTable  = 4 // File: the grant table
+	opAttach = 5 // Offset: a slot, or noSlot. Args: the mechanisms wanted. Values: an offer. File: the region's
 )
 
 const (
@@ -46,8 +54,8 @@ func parseOffer(v *[8]uint64) offer {
 
 // Serve runs one of the peer's requests.
 func (p *Peer) Serve(req remote.Request) (reply remote.Reply) {
-	switch req.Op {
-	case opAdd, opSwap, opCompareAndSwap:
+	switch Op(req.Op) {
+	case Add, Swap, CompareAndSwap:
 		reply.Values[0], reply.Status = p.serveAtomic(&req)
 	case opTable:
 		reply.File = p.serveTable()
@@ -68,7 +76,7 @@ func (p *Peer) serveAtomic(req *remote.Request) (old uint64, status remote.Statu
 	if addressOf(mem)%wordSize != 0 {
 		return 0, statusMisaligned
 	}
-	if fault.Catch(func() { old = apply(wordAt(mem, 0), req.Op, req.Args[0], req.Args[1]) }) != nil {
+	if fault.Catch(func() { old = apply(wordAt(mem, 0), Op(req.Op), req.Args[0], req.Args[1]) }) != nil {
 		return 0, statusBadMemory
 	}
 	return old, remote.OK
@@ -80,11 +88,11 @@ func wordAt(mem []byte, offset int64) *atomic.Uint64 {
 }
 
 // apply runs an atomic operation and returns what the word held before.
-func apply(word *atomic.Uint64, op uint8, a, b uint64) uint64 {
+func apply(word *atomic.Uint64, op Op, a, b uint64) uint64 {
 	switch op {
-	case opAdd:
+	case Add:
 		return word.Add(a) - a
-	case opSwap:
+	case Swap:
 		return word.Swap(a)
 	}
 	for {

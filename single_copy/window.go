@@ -104,23 +104,9 @@ func (w *Window) Get(ctx context.Context, offset int64, dst []byte) error {
 	return w.move(ctx, offset, dst, kindGet)
 }
 
-// Add adds delta to the word at the offset and returns what it held before.
-func (w *Window) Add(ctx context.Context, offset int64, delta uint64) (uint64, error) {
-	return w.atomic(ctx, offset, opAdd, delta, 0)
-}
-
-// Swap stores next in the word at the offset and returns what it held before.
-func (w *Window) Swap(ctx context.Context, offset int64, next uint64) (uint64, error) {
-	return w.atomic(ctx, offset, opSwap, next, 0)
-}
-
-// CompareAndSwap stores next in the word at the offset if that holds want, and
-// returns what it held before.
-func (w *Window) CompareAndSwap(ctx context.Context, offset int64, want, next uint64) (uint64, error) {
-	return w.atomic(ctx, offset, opCompareAndSwap, want, next)
-}
-
-func (w *Window) atomic(ctx context.Context, offset int64, op uint8, a, b uint64) (old uint64, err error) {
+// Atomic applies an operation to the aligned word at the offset, and returns
+// what the word held before.
+func (w *Window) Atomic(ctx context.Context, offset int64, op Op, a, b uint64) (old uint64, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}

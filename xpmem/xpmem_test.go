@@ -77,7 +77,11 @@ func share(t *testing.T, mem []byte) (*xpmem.Segment, *xpmem.Attachment) {
 }
 
 func TestArgumentsMatchTheDriversHeader(t *testing.T) {
-	m, g, a := xpmemdev.MakeArgs{}, xpmemdev.GetArgs{}, xpmemdev.AttachArgs{}
+	var (
+		m xpmemdev.MakeArgs
+		g xpmemdev.GetArgs
+		a xpmemdev.AttachArgs
+	)
 	got := [...][5]uintptr{
 		{unsafe.Offsetof(m.Size), unsafe.Offsetof(m.PermitType), unsafe.Offsetof(m.PermitValue), unsafe.Offsetof(m.Segment), unsafe.Sizeof(m)},
 		{unsafe.Offsetof(g.Flags), unsafe.Offsetof(g.PermitType), unsafe.Offsetof(g.PermitValue), unsafe.Offsetof(g.Permit), unsafe.Sizeof(g)},

@@ -96,6 +96,13 @@ func (e *End) RoundTrip(w *vader.Window, offset int64, size int, seed uint64) {
 	e.Check(pattern.Check(data, seed))
 }
 
+// meet is Sync by messages, which the race detector sees as ordering the
+// owner's own use of a region and its library's.
+func (e *End) meet() {
+	e.send(message{9, 9, small})
+	e.expect(9, message{9, 9, small})
+}
+
 func word(mem []byte, offset int) *atomic.Uint64 {
 	return (*atomic.Uint64)(unsafe.Pointer(&mem[offset]))
 }
@@ -122,8 +129,9 @@ func (m memory) lendWhileIdle(e *End) {
 	for i, s := range all {
 		pattern.Fill(mem[s.offset:][:s.size], uint64(i))
 	}
-	e.Sync()
+	e.meet()
 	e.Sync() // no call is made until B has finished
+	e.meet()
 	for i, s := range all {
 		e.Check(pattern.Check(mem[s.offset:][:s.size], uint64(1000+i)))
 		if before := mem[s.offset-gap : s.offset]; !bytes.Equal(before, make([]byte, gap)) {
@@ -138,7 +146,7 @@ func putAndGetEverySize(e *End) {
 	if w.Len() != int64(size) {
 		e.Fatalf("the window has %d bytes, not %d", w.Len(), size)
 	}
-	e.Sync()
+	e.meet()
 	for i, s := range all {
 		buf := make([]byte, s.size+2)
 		e.Check(w.Get(e.Ctx, int64(s.offset), buf[1:][:s.size]))
@@ -149,6 +157,7 @@ func putAndGetEverySize(e *End) {
 		e.RoundTrip(w, int64(s.offset), s.size, uint64(1000+i))
 	}
 	e.Sync()
+	e.meet()
 }
 
 const notices = 120
@@ -234,8 +243,8 @@ func (m memory) offerToAbuse(e *End) {
 	for _, mem := range mems {
 		pattern.Fill(mem, 7)
 	}
-	e.Sync()
-	e.expect(1, message{1, 1, small})
+	e.meet()
+	e.meet()
 	for _, mem := range mems {
 		e.Check(pattern.Check(mem, 7))
 	}
@@ -263,7 +272,7 @@ func (e *End) wantAll(errs []error, want error) {
 
 func giveBadInput(e *End) {
 	w, readOnly, empty := e.Attach(), e.Attach(), e.Attach()
-	e.Sync()
+	e.meet()
 	for _, offset := range []int64{-1, -8, abusedSize - 4, abusedSize + 4, 1 << 32, math.MaxInt64 - 7, math.MinInt64} {
 		e.wantAll(e.windowErrors(w, offset, 8), vader.ErrRange)
 	}
@@ -286,7 +295,7 @@ func giveBadInput(e *End) {
 
 	e.Check(readOnly.Get(e.Ctx, 0, all))
 	e.Check(pattern.Check(all, 7))
-	e.send(message{1, 1, small})
+	e.meet()
 }
 
 func twoFragments(cfg *vader.Config) {

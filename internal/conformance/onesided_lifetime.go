@@ -116,7 +116,7 @@ func (m memory) endUnderCalls(end func(*End)) func(*End) {
 	return func(e *End) {
 		kept := m.share(e, hammerSize).Bytes()[hammerSize-hammerPart:]
 		pattern.Fill(kept, 3)
-		e.Sync()
+		e.meet()
 		e.Sync()
 		end(e)
 		e.Check(pattern.Check(kept, 3))
@@ -127,7 +127,7 @@ func useUntil(ending error) func(*End) {
 	return func(e *End) {
 		key := e.HearKey()
 		w := e.attach(e.Peer, key)
-		e.Sync()
+		e.meet()
 		e.hammer(w, ending, e.Sync)
 		e.wantAll(e.windowErrors(w, 0, 8), ending)
 		_, err := e.Peer.Attach(e.Ctx, key)
