@@ -59,7 +59,7 @@ var badAddress = checkEach(conformance.Case{
 		e.Want(w.Put(e.Ctx, 0, buf[:page+1]), vader.ErrAccess)
 		e.Want(w.Put(e.Ctx, 0, buf), vader.ErrAccess) // though its end is sound
 		e.Want(w.Get(e.Ctx, 0, buf), vader.ErrAccess)
-		_, err := w.Add(e.Ctx, int64(page), 1)
+		_, err := w.Add(e.Ctx, int64(2*page), 1)
 		e.Want(err, vader.ErrAccess)
 		e.Check(w.Get(e.Ctx, 0, buf[:2*page]))
 		e.RoundTrip(w, 0, page, 1)

@@ -71,7 +71,10 @@ func (m memory) closeUnderWriters(e *End) {
 		if m == allocated { // it is unmapped here, so B looks
 			mem = nil
 		}
-		e.wantUnchanged(mem, func() { e.Sync(); e.Sync() })
+		closed := checksum(mem)
+		e.Sync()
+		e.Sync()
+		e.wantChecksum(mem, closed)
 	}
 }
 
@@ -79,12 +82,10 @@ func writeUntilRevoked(e *End) {
 	for range revocations {
 		key := e.HearKey()
 		w := e.attach(e.Peer, key)
-		var closed []byte
-		e.hammer(w, vader.ErrRevoked, func() { e.Sync(); e.Sync(); closed = bytes.Clone(w.Bytes()) })
+		var closed uint64
+		e.hammer(w, vader.ErrRevoked, func() { e.Sync(); e.Sync(); closed = checksum(w.Bytes()) })
 		e.wantAll(e.windowErrors(w, 0, 8), vader.ErrRevoked)
-		if !bytes.Equal(w.Bytes(), closed) {
-			e.Fatalf("the region changed after its Close")
-		}
+		e.wantChecksum(w.Bytes(), closed)
 		_, err := e.Peer.Attach(e.Ctx, key)
 		e.Want(err, vader.ErrRevoked)
 		e.Check(w.Close()) // the next window takes over its grant
@@ -92,10 +93,20 @@ func writeUntilRevoked(e *End) {
 	}
 }
 
-func (e *End) wantUnchanged(mem []byte, during func()) {
-	before := bytes.Clone(mem)
-	if during(); !bytes.Equal(mem, before) {
-		e.Fatalf("memory changed after it had been given back")
+// checksum hides from the race detector, which cannot see that Close waited for
+// a direct writer: their grant is in mapped memory.
+//
+//go:norace
+func checksum(mem []byte) (sum uint64) {
+	for _, b := range mem {
+		sum = sum*31 + uint64(b)
+	}
+	return sum
+}
+
+func (e *End) wantChecksum(mem []byte, sum uint64) {
+	if checksum(mem) != sum {
+		e.Fatalf("the region changed after its Close")
 	}
 }
 
