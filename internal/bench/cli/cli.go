@@ -145,7 +145,7 @@ func progress(w io.Writer, budget time.Duration) func(done float64) {
 	return func(done float64) {
 		if step := int(done * steps); step != shown {
 			shown = step
-			fmt.Fprintf(w, "\rmeasuring for %v [%-*s]", budget.Round(time.Second), steps, strings.Repeat("=", step))
+			fmt.Fprintf(w, "\rmeasuring for %v [%-*s]", budget.Round(100*time.Millisecond), steps, strings.Repeat("=", step))
 		}
 	}
 }
