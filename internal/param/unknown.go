@@ -11,8 +11,8 @@ import (
 // groupVariables are read by package group and "vader run".
 var groupVariables = []string{"VADER_RANK", "VADER_SIZE", "VADER_JOB", "VADER_ROOT", "VADER_SUPERVISOR"}
 
-// Unknown returns the VADER_* variables that are set and mean nothing.
-func Unknown() []string {
+// unknown returns the VADER_* variables that are set and mean nothing.
+func unknown() []string {
 	var names []string
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
@@ -30,7 +30,7 @@ var warned sync.Map
 // WarnUnknown warns of each unknown variable, once in the life of the process.
 // It leaves out the value, which may be a misnamed secret.
 func WarnUnknown(logger *slog.Logger) {
-	for _, name := range Unknown() {
+	for _, name := range unknown() {
 		if _, again := warned.LoadOrStore(name, true); !again {
 			logger.Warn(`vader: unknown variable ignored; "vader info" lists the known ones`, "variable", name)
 		}
