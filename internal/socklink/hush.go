@@ -51,7 +51,9 @@ func (l *Link) polled() {
 
 func (l *Link) reviewHush() {
 	if l.hush.on.Load() && l.hush.peeks.Swap(0) >= hushAfter {
+		l.hush.mu.Lock() // the timer may fire before polled has stored it
 		l.hush.timer.Reset(hushFor)
+		l.hush.mu.Unlock()
 	} else {
 		l.endHush()
 	}
