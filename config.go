@@ -60,7 +60,7 @@ type Config struct {
 	// at least twice EagerLimit; the default is 4 MiB.
 	MaxUnreceived int
 	// LoanLimit limits the shared memory for the loans to one peer, or is [Off].
-	// The default is 256 MiB.
+	// The default is 256 MiB, or 16 MiB in a 32-bit process.
 	LoanLimit int
 
 	// Spin is the longest that a wait polls before it sleeps, or [Off].

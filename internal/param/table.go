@@ -15,6 +15,8 @@ const (
 	largest = min(1<<40, math.MaxInt)
 	// defaultMaxMessage is 4 GiB in a 64-bit process and 1 GiB in a 32-bit one.
 	defaultMaxMessage = giB << (strconv.IntSize / 64 * 2)
+	// defaultLoanLimit is 256 MiB, or 16 MiB where a few peers' arenas would take all the addresses.
+	defaultLoanLimit = 16 * miB << (strconv.IntSize / 64 * 4)
 )
 
 // The parameters. Each numeric one gives its default, least and greatest value.
@@ -45,7 +47,7 @@ var (
 			describe("MaxMessage", "VADER_MAX_MESSAGE", "Largest message that a peer may send")
 	MaxUnreceived = size(4*miB, 4*kiB, giB).
 			describe("MaxUnreceived", "VADER_MAX_UNRECEIVED", "Memory for one peer's unreceived messages; at least twice EagerLimit")
-	LoanLimit = orOff(size(256*miB, 4*kiB, largest)).
+	LoanLimit = orOff(size(defaultLoanLimit, 4*kiB, largest)).
 			describe("LoanLimit", "VADER_LOAN_LIMIT", "Shared memory for the loans to one peer")
 
 	Spin = orOff(duration(100*time.Microsecond, time.Microsecond, time.Second)).
