@@ -14,6 +14,7 @@ import (
 
 	"github.com/vaderipc/vader/internal/param"
 	"github.com/vaderipc/vader/internal/stress"
+	"github.com/vaderipc/vader/internal/usage"
 )
 
 const (
@@ -35,8 +36,9 @@ check every byte, while they are killed, stopped and cancelled at random. It
 fails at the first message that is lost, doubled, torn or out of order, and at
 any hang or leak. VADER_* variables apply to every process.
 
-The last four columns describe the one process that is never killed, and should
-stay level. Ctrl-C ends the run early, with its final checks.`,
+The last five columns describe the one process that is never killed. At the end
+every process must hold no more than before its first connection, as the last two
+rows show. Ctrl-C ends the run early, with its final checks.`,
 		Example: "  vader stress --duration 30m\n  VADER_FBOX_MAX=0 vader stress --processes 16",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -79,7 +81,10 @@ func checkStressOptions(o stress.Options) error {
 	return nil
 }
 
-const stressRow = "%8v %11v %13v %9v %11v %9v %5v %5v %11v %8v %10v %8v\n"
+const (
+	stressWork = "%8v %11v %11v %8v %10v %9v %5v %5v"
+	stressHeld = " %11v %8v %10v %8v %8v\n"
+)
 
 func runStress(cmd *cobra.Command, o stress.Options) error {
 	self, err := os.Executable()
@@ -92,13 +97,16 @@ func runStress(cmd *cobra.Command, o stress.Options) error {
 	if o.Interval == 0 {
 		o.Interval = max(o.Duration/20, time.Second)
 	}
-	fmt.Fprintf(out, stressRow, "time", "connections", "messages", "bytes", "one-sided", "cancelled",
-		"kills", "stops", "descriptors", "mappings", "goroutines", "memory")
+	fmt.Fprintf(out, stressWork+stressHeld, "time", "connections", "messages", "bytes", "one-sided", "cancelled",
+		"kills", "stops", "descriptors", "mappings", "goroutines", "heap", "resident")
 	final, err := stress.Run(cmd.Context(), o)
 	if err != nil {
 		return fmt.Errorf("stress failed after %v: %w", final.Elapsed.Round(time.Millisecond), err)
 	}
 	printStressRow(out, final)
+	width := len(fmt.Sprintf(stressWork, 0, 0, 0, 0, 0, 0, 0, 0))
+	printHeld(out, fmt.Sprintf("%*s", width, "at rest, before"), final.Survivor.Before)
+	printHeld(out, fmt.Sprintf("%*s", width, "at rest, after"), final.Survivor.After)
 	if final.Conversations == 0 {
 		return errors.New("no connection ran to its end, so nothing is shown: run longer, or kill less often")
 	}
@@ -107,7 +115,11 @@ func runStress(cmd *cobra.Command, o stress.Options) error {
 }
 
 func printStressRow(out io.Writer, p stress.Progress) {
-	fmt.Fprintf(out, stressRow, p.Elapsed.Round(time.Second), p.Conversations, p.Messages, humanize.IBytes(p.Bytes),
-		p.OneSided, p.Cancelled, p.Kills, p.Stops,
-		p.Survivor.Descriptors, p.Survivor.Mappings, p.Survivor.Goroutines, humanize.IBytes(uint64(p.Survivor.Resident)))
+	printHeld(out, fmt.Sprintf(stressWork, p.Elapsed.Round(time.Second), p.Conversations, p.Messages,
+		humanize.IBytes(p.Bytes), p.OneSided, p.Cancelled, p.Kills, p.Stops), p.Survivor.Usage)
+}
+
+func printHeld(out io.Writer, start string, s usage.Sample) {
+	fmt.Fprintf(out, "%s"+stressHeld, start, s.Descriptors, s.Mappings, s.Goroutines,
+		humanize.IBytes(uint64(s.Heap)), humanize.IBytes(uint64(s.Resident)))
 }

@@ -53,8 +53,12 @@ type Progress struct {
 	Elapsed time.Duration
 	Counts
 	Kills, Stops int
-	Survivor     usage.Sample // of the worker that is never killed
+	Survivor     Holdings // of the worker that is never killed
 }
+
+// Holdings is what a worker holds now and, once the run is over, what it held
+// at rest before its first connection and after its last.
+type Holdings struct{ Usage, Before, After usage.Sample }
 
 // An identity tells a worker from those that held its place before it.
 type identity int64
@@ -80,9 +84,9 @@ type order struct {
 
 // A report is what a worker writes.
 type report struct {
-	Address  string
-	Counts   Counts // since its last report
-	Usage    usage.Sample
+	Address string
+	Counts  Counts // since its last report
+	Holdings
 	Losses   []loss
 	Finished bool
 }
@@ -235,7 +239,7 @@ func (s *supervisor) hear(p *process, r *report) error {
 	}
 	s.progress.add(r.Counts)
 	if p.place == 0 {
-		s.progress.Survivor = r.Usage
+		s.progress.Survivor = r.Holdings
 	}
 	p.heard, p.finished = time.Now(), r.Finished && !s.killed[p.ID]
 	if p.Address == "" {

@@ -19,8 +19,12 @@ import (
 	"github.com/vaderipc/vader/internal/usage"
 )
 
-// dialers is how many conversations a worker starts at a time.
-const dialers = 2
+const (
+	// dialers is how many conversations a worker starts at a time.
+	dialers = 2
+	// heapSlack is for what is made once: the runtime's goroutines, and JSON's and TLS's tables.
+	heapSlack = 512 << 10
+)
 
 type worker struct {
 	brief
@@ -28,8 +32,10 @@ type worker struct {
 	fail     context.CancelCauseFunc // ends the worker, with its fault or with errDone
 	order    atomic.Pointer[order]
 
-	mu   sync.Mutex
-	next report
+	mu      sync.Mutex
+	next    report
+	writing sync.Mutex
+	reports *json.Encoder
 }
 
 var errDone = errors.New("done")
@@ -39,7 +45,7 @@ var errDone = errors.New("done")
 func Work(in io.Reader, out io.Writer) (err error) {
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	w, orders := &worker{fail: fail}, json.NewDecoder(in)
+	w, orders := &worker{fail: fail, reports: json.NewEncoder(out)}, json.NewDecoder(in)
 	if err := orders.Decode(&w.brief); err != nil {
 		return fmt.Errorf("reading the supervisor's brief: %w", err)
 	}
@@ -56,7 +62,7 @@ func Work(in io.Reader, out io.Writer) (err error) {
 	}
 	w.next.Address = listener.Addr()
 	w.order.Store(new(order))
-	go func() { fail(w.live(ctx, listener, orders, json.NewEncoder(out))) }()
+	go func() { fail(w.live(ctx, listener, orders)) }()
 	<-ctx.Done()
 	if err := context.Cause(ctx); !errors.Is(err, errDone) {
 		return err // with the endpoint open, so that no peer reports an orderly close first
@@ -65,11 +71,12 @@ func Work(in io.Reader, out io.Writer) (err error) {
 }
 
 // live obeys orders until they end, and then checks that nothing has leaked.
-func (w *worker) live(ctx context.Context, listener *vader.Listener, orders *json.Decoder, reports *json.Encoder) error {
-	idle := usage.Now()
-	idle.Descriptors++   // a driver, once opened, stays open
-	idle.Goroutines += 3 // those below that never end
-	go w.reportRegularly(ctx, reports)
+func (w *worker) live(ctx context.Context, listener *vader.Listener, orders *json.Decoder) error {
+	before := usage.AtRest()
+	before.Goroutines += 3 // those below that never end
+	allowed := before
+	allowed.Descriptors++ // a driver, once opened, stays open
+	go w.reportRegularly(ctx)
 	go w.accept(ctx, listener)
 	go w.answer(ctx)
 	go w.dialUntilFinished(ctx)
@@ -83,9 +90,12 @@ func (w *worker) live(ctx context.Context, listener *vader.Listener, orders *jso
 	if !w.order.Load().Finish {
 		return errors.New("the supervisor has gone")
 	}
-	if err := idle.Regained(patience); err != nil {
+	after, err := allowed.Level(patience, heapSlack)
+	if err != nil {
 		return withStacks(err)
 	}
+	w.note(func(r *report) { r.Before, r.After = before, after })
+	w.report()
 	return errDone
 }
 
@@ -107,14 +117,20 @@ func (w *worker) lose(id identity, err error) {
 	w.note(func(r *report) { r.Losses = append(r.Losses, loss{id, err.Error()}) })
 }
 
-func (w *worker) reportRegularly(ctx context.Context, reports *json.Encoder) {
+func (w *worker) reportRegularly(ctx context.Context) {
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-		var r report
-		w.note(func(next *report) { r, next.Counts, next.Losses = *next, Counts{}, nil })
-		r.Usage = usage.Now()
-		if err := reports.Encode(r); err != nil {
-			w.fail(err)
-		}
+		w.report()
+	}
+}
+
+func (w *worker) report() {
+	w.writing.Lock()
+	defer w.writing.Unlock()
+	var r report
+	w.note(func(next *report) { r, next.Counts, next.Losses = *next, Counts{}, nil })
+	r.Usage = usage.Now()
+	if err := w.reports.Encode(r); err != nil {
+		w.fail(err)
 	}
 }
 
