@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vaderipc/vader/internal/testenv"
 )
 
 func create(t *testing.T, size int, access Access) (*Segment, *os.File) {
@@ -103,6 +105,7 @@ func TestSealsHold(t *testing.T) {
 }
 
 func TestDiscardZeroesWholePagesOnly(t *testing.T) {
+	testenv.SkipIfEmulated(t, "MADV_REMOVE")
 	page := os.Getpagesize()
 	segment, _ := create(t, 3*page, ReadWrite)
 	mem, ones := segment.Bytes(), bytes.Repeat([]byte{1}, page)

@@ -110,6 +110,7 @@ func TestAttachmentShowsExactlyWhatWasExported(t *testing.T) {
 }
 
 func TestVanishedMemoryIsAnError(t *testing.T) {
+	testenv.SkipIfEmulated(t, "the address of a SIGBUS")
 	file, err := os.CreateTemp(t.TempDir(), "")
 	check(t, err, nil)
 	defer file.Close()

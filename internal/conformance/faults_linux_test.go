@@ -159,9 +159,7 @@ func receiveUntilClosed(e *conformance.End) {
 var withoutDevShm = conformance.Suite{Role: "without /dev/shm", Cases: conformance.Messages()[:1], Setups: []conformance.Setup{{
 	Name: "shm", Transport: "shm", Offers: conformance.Processes,
 	Require: func(t *testing.T) {
-		if testenv.Emulated() {
-			t.Skip("needs a real kernel interface")
-		}
+		testenv.SkipIfEmulated(t, "clone's namespace flags")
 		probe := exec.Command(testenv.Need(t, "true"))
 		isolate("", probe)
 		testenv.NeedThat(t, probe.Run() == nil, "user and mount namespaces")

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,17 +23,24 @@ import (
 )
 
 var quiet = sharedMemory("quiet",
-	conformance.Case{Name: "IdleAfterTraffic", Tune: logToFailure, A: idleAfterTraffic, B: echo},
+	conformance.Case{Name: "IdleAfterTraffic", Tune: countLogLines, A: idleAfterTraffic, B: echo},
 	conformance.Case{Name: "WaitingLeavesTheOnlyThreadFree", Tune: longSpin, A: echoTCPBesideWaiters, B: echo},
 )
 
 func TestQuiet(t *testing.T) { quiet.Run(t) }
 
-type forbidden struct{}
+type lineCounter struct{ atomic.Int32 }
 
-func (forbidden) Write(line []byte) (int, error) { panic("logged: " + string(line)) }
+func (c *lineCounter) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
+}
 
-func logToFailure(cfg *vader.Config) { cfg.Logger = slog.New(slog.NewTextHandler(forbidden{}, nil)) }
+var logged lineCounter
+
+func countLogLines(cfg *vader.Config) {
+	cfg.Logger = slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
 
 func resources() (switches int64, cpu time.Duration) {
 	var used unix.Rusage
@@ -46,6 +54,7 @@ func idleAfterTraffic(e *conformance.End) {
 	for i := range 200 {
 		bounce(e, e.Peer, i, 1<<(i%20))
 	}
+	logged.Store(0) // the traffic may have warned that CMA is refused here
 	waiting := e.Go(func() {
 		e.Parallel(2, func(i int) {
 			receive := e.Peer.Recv
@@ -68,6 +77,9 @@ func idleAfterTraffic(e *conformance.End) {
 		e.Check(e.Peer.Send(e.Ctx, 2, nil))
 	}
 	waiting()
+	if lines := logged.Load(); lines > 0 {
+		e.Fatalf("%d lines were logged", lines)
+	}
 	e.Check(e.Peer.Close())
 }
 

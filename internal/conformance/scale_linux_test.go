@@ -6,24 +6,32 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/vaderipc/vader"
 	"github.com/vaderipc/vader/internal/conformance"
 	"github.com/vaderipc/vader/internal/pattern"
+	"github.com/vaderipc/vader/internal/testenv"
 	"github.com/vaderipc/vader/internal/usage"
 )
 
 var scale = sharedMemory("scale",
 	conformance.Case{Name: "MorePeersThanFastboxes", Tune: fourFastboxes, A: countBursts, B: sendBursts},
-	conformance.Case{Name: "MemoryOf100Peers", A: measurePeers(100), B: greetFromPeers(100)},
-	conformance.Case{Name: "MemoryOf1000Peers", A: measurePeers(1000), B: greetFromPeers(1000)},
+	conformance.Case{Name: "MemoryOf100Peers", A: measurePeers(100, 32), B: greetFromPeers(100)},
+	conformance.Case{Name: "MemoryOf1000Peers", Tune: crowdPipelines, A: measurePeers(1000, crowdDepth), B: greetFromPeers(1000)},
 	conformance.Case{Name: "ConnectAndCloseLeaksNothing", A: cycle(hearOut), B: cycle(greetAndClose)},
-	conformance.Case{Name: "PoolsShrinkAfterABurst", A: burstAndShrink, B: burstAndShrink},
 )
 
 func TestScale(t *testing.T) { scale.Run(t) }
+
+var burst = sharedMemory("burst", conformance.Case{Name: "PoolsShrink", A: burstAndShrink, B: burstAndShrink})
+
+func TestAfterABurst(t *testing.T) {
+	testenv.SkipIfEmulated(t, "MADV_REMOVE")
+	burst.Run(t)
+}
 
 func fourFastboxes(cfg *vader.Config) { cfg.FboxMax = 4 }
 
@@ -66,7 +74,19 @@ func countBursts(e *conformance.End) {
 	}
 }
 
-// What a peer that has exchanged a few small messages may cost.
+// segmentSize is the formula of docs/promises.md, with the default sizes.
+func segmentSize(pipelineDepth int) int64 {
+	const fboxSize, fragSize, page = 256 << 10, 32 << 10, 4 << 10
+	pool := (pipelineDepth*(fragSize+64) + page - 1) / page * page
+	return int64(768 + 2*((36<<10+fboxSize)*5/4+2*pool))
+}
+
+// crowdDepth is the default, or what lets 1,000 segments fit into 32-bit addresses.
+const crowdDepth = 4 << (strconv.IntSize / 64 * 3)
+
+func crowdPipelines(cfg *vader.Config) { cfg.PipelineDepth = crowdDepth }
+
+// What a peer that has exchanged a few small messages may cost, as docs/promises.md says.
 const (
 	quietSharedPages = 10
 	quietHeap        = 16 << 10
@@ -82,7 +102,7 @@ func greetFromPeers(n int) func(*conformance.End) {
 	}
 }
 
-func measurePeers(n int) func(*conformance.End) {
+func measurePeers(n, pipelineDepth int) func(*conformance.End) {
 	return func(e *conformance.End) {
 		heap, before := usage.LiveHeap(), usage.Now()
 		e.Sync()
@@ -102,6 +122,9 @@ func measurePeers(n int) func(*conformance.End) {
 		shared := (usage.Now().Shared - before.Shared) / int64(n)
 		if heap > quietHeap || shared > int64(quietSharedPages*os.Getpagesize()) {
 			e.Fatalf("each peer costs %d bytes of heap and %d of shared memory", heap, shared)
+		}
+		if got, want := e.Endpoint.Stats().MappedBytes, int64(n)*segmentSize(pipelineDepth); got != want {
+			e.Fatalf("%d bytes are mapped, and the formula gives %d", got, want)
 		}
 	}
 }

@@ -25,9 +25,7 @@ var scribbling = sharedMemory("scribbling",
 )
 
 func TestScribblingPeer(t *testing.T) {
-	if testenv.Emulated() {
-		t.Skip("the emulator cannot duplicate a mapping")
-	}
+	testenv.SkipIfEmulated(t, "mremap's duplicate mappings")
 	scribbling.Run(t)
 }
 

@@ -43,6 +43,7 @@ func TestContainersShareMemoryThroughAPathOnAVolume(t *testing.T) {
 }
 
 func TestBetweenHosts(t *testing.T) {
+	testenv.SkipIfEmulated(t, "TCP_INFO")
 	needNamespaces(t)
 	testenv.NeedThat(t, unshared(exec.Command("sh", "-c", "ip link add type veth && nft list ruleset"), "-Urn").Run() == nil,
 		"the programs ip and nft, and a kernel with veth and nftables")

@@ -37,6 +37,14 @@ func NeedThat(t testing.TB, ok bool, what string) {
 // Emulated reports whether the test binary runs under the emulator that $TEST_EXEC names.
 func Emulated() bool { return os.Getenv("TEST_EXEC") != "" }
 
+// SkipIfEmulated skips a test of something that the emulator lacks.
+func SkipIfEmulated(t testing.TB, lacks string) {
+	t.Helper()
+	if Emulated() {
+		t.Skipf("the emulator lacks %s", lacks)
+	}
+}
+
 // Command returns a command that runs this test binary in one of the roles
 // given to [Main], through $TEST_EXEC if that is set. Add to its Env with append.
 func Command(role string, args ...string) *exec.Cmd {
