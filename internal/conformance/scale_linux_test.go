@@ -123,7 +123,7 @@ func measurePeers(n, pipelineDepth int) func(*conformance.End) {
 		if heap > quietHeap || shared > int64(quietSharedPages*os.Getpagesize()) {
 			e.Fatalf("each peer costs %d bytes of heap and %d of shared memory", heap, shared)
 		}
-		if got, want := e.Endpoint.Stats().MappedBytes, int64(n)*segmentSize(pipelineDepth); got != want {
+		if got, want := e.Endpoint.Stats().MappedBytes, int64(n+1)*segmentSize(pipelineDepth); got != want { // with e.Peer
 			e.Fatalf("%d bytes are mapped, and the formula gives %d", got, want)
 		}
 	}
