@@ -194,6 +194,12 @@ func TestOwnerChecksEveryRequest(t *testing.T) {
 	_, wire := connect(t, r, true)
 	mem := pattern.New(1, 80)
 	keys := []remote.Key{{}, must(r.Register(mem[:8], false)).Key(), must(r.Register(mem[9:64], true)).Key()}
+	for offset := range int64(56) {
+		if _, status := wire.owner.Borrow(keys[2], offset, int(56-offset), true); status == remote.OK {
+			wire.owner.Return()
+			t.Fatalf("one byte past the region was lent, from offset %d", offset)
+		}
+	}
 	offsets := rapid.OneOf(rapid.Int64(), rapid.Int64Range(-2, 64))
 	rapid.Check(t, func(t *rapid.T) {
 		key, offset := rapid.SampledFrom(keys).Draw(t, "key"), offsets.Draw(t, "offset")

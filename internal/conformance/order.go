@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/vaderipc/vader"
 )
@@ -16,6 +17,7 @@ func orderCases() []Case {
 		{Name: "AnyTagPassesOverLibraryTags", A: receivePastLibraryTag, B: sendLibraryTagFirst},
 		{Name: "SmallSendDoesNotOvertakeLarge", A: receiveLargeThenSmall, B: sendSmallBehindLarge},
 		{Name: "StalePayloadNeverPassesForAHeader", Tune: tinyRing, A: receiveLookalikes, B: sendLookalikes},
+		{Name: "PollingReceiverSeesNoHalfWrittenMessage", A: receiveAndAnswer, B: sendByteByByte},
 	}
 }
 
@@ -150,5 +152,24 @@ func receiveLookalikes(e *End) {
 		if status.Tag != vader.Tag(i) || !bytes.Equal(buf[:status.Len], payload) {
 			e.Fatalf("message %d of %d bytes arrived as %+v", i, len(payload), status)
 		}
+	}
+}
+
+const slowSends = 200
+
+func slowlySent(i int) message { return message{1, i, []int{1000, 1000, 5000}[i%3]} }
+
+// sendByteByByte takes microseconds over each payload, while its receiver polls.
+func sendByteByByte(e *End) {
+	for i := range slowSends {
+		e.Check(e.Peer.SendVec(e.Ctx, 1, slices.Collect(slices.Chunk(slowlySent(i).bytes(), 1))...))
+		e.expect(2, message{2, 0, 0})
+	}
+}
+
+func receiveAndAnswer(e *End) {
+	for i := range slowSends {
+		e.expect(1, slowlySent(i))
+		e.send(message{2, 0, 0})
 	}
 }

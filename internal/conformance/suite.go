@@ -12,8 +12,10 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/vaderipc/vader"
 	"github.com/vaderipc/vader/internal/testenv"
@@ -165,13 +167,21 @@ func (s Suite) runProcesses(t *testing.T, setup Setup, c Case) {
 		}
 		l.close()
 	}
-	for _, cmd := range started {
-		err := cmd.Wait()
-		if err != nil && (c.Needs&Death == 0 || !killed(cmd.ProcessState)) {
-			t.Errorf("%v\n%s", err, cmd.Stderr)
-		}
+	var ends sync.WaitGroup
+	for i, cmd := range started {
+		ends.Go(func() {
+			if err := cmd.Wait(); err != nil && (c.Needs&Death == 0 || !killed(cmd.ProcessState)) {
+				t.Errorf("%v\n%s", err, cmd.Stderr)
+				other := started[len(started)-1-i].Process
+				time.AfterFunc(lastWords, func() { _ = other.Kill() })
+			}
+		})
 	}
+	ends.Wait()
 }
+
+// lastWords is how long an end has to report, once the other has failed.
+const lastWords = 3 * time.Second
 
 func killed(state *os.ProcessState) bool {
 	status, ok := state.Sys().(syscall.WaitStatus)
