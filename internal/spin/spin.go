@@ -1,7 +1,7 @@
 // Package spin decides how long a goroutine polls before it sleeps.
 //
 // A wait first pauses between polls. Then it also yields, to other processes on
-// its core and, if no processor is left for them, to other goroutines. Its
+// its core and, if they have no processor or await its own, to other goroutines. Its
 // budget shrinks to nothing while waits outlast the limit, and is whole again
 // after one that does not.
 package spin
@@ -67,6 +67,7 @@ type Habit struct {
 	quick   int
 	losses  atomic.Int32
 	crowded atomic.Bool // the peer seems to share this core
+	company company
 	waits   atomic.Uint32
 }
 
@@ -109,6 +110,9 @@ func (w *Wait) spinSlowly() bool {
 		if h.waits.Add(1)%breathCheck == 0 {
 			h.policy.breathe(cpu.Now(), spinners.Load()+1)
 		}
+		if h.company.spend() {
+			runtime.Gosched()
+		}
 		if h.quick > 0 && !h.crowded.Load() && h.losses.Load() < maxLosses {
 			w.quick = h.quick
 			return true
@@ -143,6 +147,8 @@ func (w *Wait) pause() {
 	policy := w.Habit.policy
 	if spinning := spinners.Load(); spinning >= policy.procs.Load() {
 		policy.breathe(w.now, spinning)
+		runtime.Gosched()
+	} else if company := &w.Habit.company; company.yields(w.start, w.now) {
 		runtime.Gosched()
 	}
 	before := w.now
