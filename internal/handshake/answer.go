@@ -46,6 +46,9 @@ func (s *session) welcome(hello *message) error {
 		s.joinable.Store(key, s)
 		defer s.joinable.Delete(key)
 	}
+	if !s.commit() {
+		return net.ErrClosed
+	}
 	if err := s.sendAnswer(key); err != nil {
 		return err
 	}

@@ -218,6 +218,20 @@ func TestSilentCallersCostLittleAndKeepNobodyOut(t *testing.T) {
 	wantRefused(t, ep, "timeout", extra)
 }
 
+func TestAListenerThatClosesJustAfterADialIsNotLost(t *testing.T) {
+	for _, c := range []struct{ transports, addr string }{{"", ""}, {"unix", ""}, {"tcp", loopback}} {
+		ep := open(t, vader.Config{Transports: c.transports, Plaintext: true})
+		for range 100 {
+			ln := must(ep.Listen(c.addr))
+			peer := must(ep.Dial(t.Context(), ln.Addr()))
+			ln.Close()
+			if _, err := peer.Recv(t.Context(), vader.AnyTag, nil); err != io.EOF {
+				t.Fatalf("%s: %v", peer.Info().Transport, err)
+			}
+		}
+	}
+}
+
 func TestCloseLeavesNothingBehind(t *testing.T) {
 	run := func(t *testing.T) {
 		for _, transports := range []string{"", "tcp"} {

@@ -11,6 +11,10 @@ import (
 	"time"
 )
 
+// answerGrace is how long Close waits for the dialers that have had their answer.
+// Their Dial may have returned, so they are owed a close and not a loss.
+const answerGrace = 250 * time.Millisecond
+
 // A Listener answers the calls to one address, each in its own goroutine.
 type Listener struct {
 	host    *Host
@@ -18,8 +22,10 @@ type Listener struct {
 	sockets []net.Listener
 	deliver func(*Result)
 
-	ctx     context.Context
+	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
+	last    context.Context // ends answerGrace later
+	giveUp  context.CancelFunc
 	lobby   *lobby
 	running sync.WaitGroup
 }
@@ -31,6 +37,7 @@ func UniqueName() string { return strings.ToLower(rand.Text()) }
 func (h *Host) Listen(addr Address, deliver func(*Result)) (*Listener, error) {
 	l := &Listener{host: h, addr: addr.text, deliver: deliver, lobby: newLobby(maxCallers, h.Timeout/5)}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.last, l.giveUp = context.WithCancel(context.Background())
 	if err := l.bind(addr); err != nil {
 		return nil, errors.Join(explain(err), l.Close())
 	}
@@ -86,6 +93,8 @@ func (l *Listener) Addr() string { return l.addr }
 // Close ends the handshakes in progress. After it, deliver is not called.
 func (l *Listener) Close() error {
 	l.cancel()
+	defer l.giveUp()
+	defer time.AfterFunc(answerGrace, l.giveUp).Stop()
 	var errs []error
 	for _, socket := range l.sockets {
 		errs = append(errs, socket.Close())
@@ -133,11 +142,13 @@ func (l *Listener) turnAway(conn net.Conn, r *refusal) {
 }
 
 func (l *Listener) admit(conn net.Conn) {
-	ctx, leave := l.lobby.enter(l.ctx)
+	ctx, leave := l.lobby.enter(l.last)
 	l.running.Go(func() {
 		defer leave()
 		s, cancel := l.host.newSession(ctx, false)
 		defer cancel()
+		s.commit = context.AfterFunc(l.ctx, cancel)
+		defer s.commit()
 		result, err := s.conclude(s.answer(conn, l.addr))
 		if err == nil {
 			l.deliver(result)

@@ -18,6 +18,7 @@ type session struct {
 	*Host
 	ctx    context.Context // its end closes the sockets, which interrupts any step
 	disarm func() bool
+	commit func() bool // lets it outlast its listener's Close, unless that has begun
 	dialer bool
 	seated bool // Reserve has succeeded
 
@@ -41,6 +42,7 @@ type session struct {
 func (h *Host) newSession(ctx context.Context, dialer bool) (*session, context.CancelFunc) {
 	ctx, cancel := context.WithTimeoutCause(ctx, h.Timeout, errTimeout)
 	s := &session{Host: h, ctx: ctx, dialer: dialer, result: Result{Credentials: unknown, Sockets: 1}}
+	s.commit = func() bool { return true }
 	s.disarm = context.AfterFunc(ctx, s.closeSockets)
 	return s, cancel
 }
