@@ -40,6 +40,7 @@ func NewPolicy(limit time.Duration) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	runQueue.occupied(cpu.Now()) // the first look allocates, which a receive must not
 	p := &Policy{limit: limit, poller: poller}
 	p.procs.Store(int32(runtime.GOMAXPROCS(0)))
 	return p, nil
