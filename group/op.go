@@ -16,14 +16,20 @@ type Number interface {
 }
 
 // An Op combines in[i] into acc[i], for every i. It is called on equally long
-// parts of the vectors, and must not keep them. Rounding aside, it has to be
-// associative and commutative.
+// parts of the vectors, and must not keep them, change in or close the group.
+// Rounding aside, it has to be associative and commutative.
 type Op[T Number] func(acc, in []T)
+
+// leastWide is the length from which vector instructions pay.
+const leastWide = 32
 
 // Sum is the [Op] that adds.
 func Sum[T Number](acc, in []T) {
 	in = in[:len(acc)]
 	i := 0
+	if len(acc) >= leastWide {
+		i = sumWide(acc, in)
+	}
 	for ; i+8 <= len(acc); i += 8 { // the compiler does not unroll
 		a, b := (*[8]T)(acc[i:i+8]), (*[8]T)(in[i:i+8])
 		a[0] += b[0]
