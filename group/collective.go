@@ -1,10 +1,15 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/vaderipc/vader/group/internal/board"
 )
 
 // Barrier returns once every rank has called it.
@@ -13,7 +18,8 @@ func (g *Group) Barrier(ctx context.Context) error {
 }
 
 // Broadcast copies the root's values into those of every other rank.
-// The root may return before the others have called it.
+// Unless it is the group's first collective, the root may return before the
+// others have called it.
 func Broadcast[T Number](ctx context.Context, g *Group, root int, values []T) error {
 	return g.run(ctx, headerOf(broadcastCall, root, values), recast[byte](values), nil)
 }
@@ -29,8 +35,9 @@ func Reduce[T Number](ctx context.Context, g *Group, root int, values []T, op Op
 }
 
 // AllReduce combines the values of all ranks, element by element, into those of
-// every rank. The order of combination depends only on the group's size and the
-// vector's, so the result has the same bits on every rank and in every run.
+// every rank. The order of combination depends only on the group's size, the
+// vector's and whether the ranks all share memory, so the result has the same
+// bits on every rank and in every run.
 func AllReduce[T Number](ctx context.Context, g *Group, values []T, op Op[T]) error {
 	if op == nil {
 		return errNoOp
@@ -42,10 +49,16 @@ var errNoOp = errors.New("group: the Op is nil")
 
 // collective is the state of a rank's collectives, of which one runs at a time.
 type collective struct {
-	running atomic.Bool
-	watch   atomic.Pointer[watch]
-	crowded bool
-	header  header // of the one that runs
+	running sync.Mutex // guards the rest
+	watch   *watch
+	spin    time.Duration    // as in the Config
+	header  header           // of the one that runs
+	head    [headerSize]byte // the same, encoded
+
+	begun  bool         // there has been one
+	board  *board.Board // nil if they go by messages
+	memory mapping      // the board's
+	roots  succession   // of the broadcasts on it
 
 	wide, narrow place
 	out, in      [headerSize/8 + shortVector/8]uint64 // a header and a short vector
@@ -59,27 +72,42 @@ func (g *Group) run(ctx context.Context, h header, values []byte, combine combin
 		return err
 	}
 	c := &g.collective
-	if !c.running.CompareAndSwap(false, true) {
-		return errConcurrent
+	if !c.running.TryLock() {
+		return cmp.Or(context.Cause(g.healthy), errConcurrent)
 	}
-	defer c.running.Store(false)
+	defer c.running.Unlock()
+	if g.healthy.Err() != nil {
+		return context.Cause(g.healthy)
+	}
 	w := g.watchFor(ctx)
 	w.active.Store(true) // before the load in ctx.Err: either that or w's callback sees the end
 	defer w.active.Store(false)
 	if ctx.Err() != nil {
 		g.giveUp(ctx)
-	}
-	if g.healthy.Err() != nil {
 		return context.Cause(g.healthy)
 	}
 	if g.size == 1 {
 		return nil
 	}
-	c.header = h
-	switch h.call {
-	case broadcastCall:
+	if !c.begun {
+		c.begun = true
+		if err := g.shareBoard(); err != nil {
+			return err
+		}
+	}
+	return g.do(h, values, combine)
+}
+
+func (g *Group) do(h header, values []byte, combine combiner) error {
+	h.serial = g.collective.header.serial + 1
+	g.collective.header = h
+	h.encode(g.collective.head[:])
+	switch {
+	case g.collective.board != nil:
+		return g.onBoard(values, combine)
+	case h.call == broadcastCall:
 		return g.broadcast(values)
-	case reduceCall:
+	case h.call == reduceCall:
 		return g.reduce(values, combine)
 	}
 	return g.allReduce(values, combine)
@@ -94,7 +122,7 @@ type watch struct {
 }
 
 func (g *Group) watchFor(ctx context.Context) *watch {
-	if w := g.collective.watch.Load(); w != nil && w.done == ctx.Done() {
+	if w := g.collective.watch; w != nil && w.done == ctx.Done() {
 		return w
 	}
 	g.collective.unwatch()
@@ -104,14 +132,22 @@ func (g *Group) watchFor(ctx context.Context) *watch {
 			g.giveUp(ctx)
 		}
 	})
-	g.collective.watch.Store(w)
+	g.collective.watch = w
 	return w
 }
 
 func (c *collective) unwatch() {
-	if w := c.watch.Swap(nil); w != nil {
-		w.stop()
+	if c.watch != nil {
+		c.watch.stop()
 	}
+}
+
+// close waits for a running collective, which the group's closing has ended.
+func (c *collective) close() {
+	c.running.Lock()
+	defer c.running.Unlock()
+	c.unwatch()
+	c.leaveBoard()
 }
 
 func (g *Group) giveUp(ctx context.Context) {

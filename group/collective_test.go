@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"testing"
 
 	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/group/internal/board"
 )
 
 // vector returns a rank's values, which are small enough to add exactly.
@@ -61,9 +63,16 @@ func checkCollectives[T Real](t *testing.T, groups team, root, count int, op Op[
 func add[T Real](a, b T) T { return a + b }
 
 func TestCollectivesMatchASerialReference(t *testing.T) {
+	bothWays(t, collectivesMatchASerialReference)
+}
+
+func collectivesMatchASerialReference(t *testing.T, cfg vader.Config) {
 	for _, size := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 64} {
+		if size > board.MaxRanks && cfg.SingleCopy == "" {
+			return // too many for a board
+		}
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			groups := newTeam(t, size, vader.Config{})
+			groups := newTeam(t, size, cfg)
 			for i, count := range []int{0, 1, shortVector / 8, shortVector/8 + 1, chunkSize/8 + 3} {
 				checkCollectives[float64](t, groups, i*5%size, count, Sum, add)
 			}
@@ -74,15 +83,20 @@ func TestCollectivesMatchASerialReference(t *testing.T) {
 					acc[i] ^= in[i]
 				}
 			}, func(a, b byte) byte { return a ^ b })
+			if on := groups[0].collective.board != nil; on != (size > 1 && cfg.SingleCopy == "") {
+				t.Errorf("on a board: %t", on)
+			}
 		})
 	}
 }
 
 func TestVectorsOfManySegments(t *testing.T) {
 	for name, cfg := range map[string]vader.Config{
-		"default":          {},
-		"every send waits": {EagerLimit: 1 << 10, MaxUnreceived: 4 << 10},
-		"no fastboxes":     {FboxMax: vader.Off, Spin: vader.Off},
+		"board":                    {},
+		"board, every wait sleeps": {Spin: vader.Off},
+		"messages":                 byMessages,
+		"every send waits":         {SingleCopy: "emulated", EagerLimit: 1 << 10, MaxUnreceived: 4 << 10},
+		"no fastboxes":             {SingleCopy: "emulated", FboxMax: vader.Off, Spin: vader.Off},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, size := range []int{2, 5} {
@@ -94,10 +108,45 @@ func TestVectorsOfManySegments(t *testing.T) {
 	}
 }
 
-func TestBarrierWaitsForEveryRank(t *testing.T) {
-	for _, size := range []int{1, 2, 3, 9, 64} {
+func TestSumAddsEveryTypeAtEveryLength(t *testing.T) {
+	checkSum[int8](t)
+	checkSum[uint16](t)
+	checkSum[int32](t)
+	checkSum[uint64](t)
+	checkSum[int](t)
+	checkSum[float32](t)
+	checkSum[float64](t)
+	checkSum[complex64](t)
+	checkSum[complex128](t)
+}
+
+func checkSum[T Number](t *testing.T) {
+	t.Helper()
+	const most = 3 * leastWide
+	acc, in := make([]T, most+2), make([]T, most+2)
+	for n := range most {
+		for i := range recast[byte](acc) { // carries from byte to byte, and is never a NaN
+			recast[byte](acc)[i], recast[byte](in)[i] = byte(0x80+rand.N(0x70)), byte(0x80+rand.N(0x70))
+		}
+		want := slices.Clone(acc)
+		for i := range n {
+			want[1+i] += in[i]
+		}
+		if Sum(acc[1:1+n], in[:n]); !slices.Equal(acc, want) {
+			t.Fatalf("the sum of %d of %T is wrong", n, acc[0])
+		}
+	}
+}
+
+func TestBarrierWaitsForEveryRank(t *testing.T) { bothWays(t, barrierWaitsForEveryRank) }
+
+func barrierWaitsForEveryRank(t *testing.T, cfg vader.Config) {
+	for _, size := range []int{1, 2, 3, 8, 9, 64} {
+		if size > board.MaxRanks && cfg.SingleCopy == "" {
+			return // too many for a board
+		}
 		var arrivals atomic.Int64
-		must(t, newTeam(t, size, vader.Config{}).each(func(g *Group) error {
+		must(t, newTeam(t, size, cfg).each(func(g *Group) error {
 			for round := 1; round <= 10; round++ {
 				arrivals.Add(1)
 				if err := g.Barrier(t.Context()); err != nil {
@@ -113,8 +162,12 @@ func TestBarrierWaitsForEveryRank(t *testing.T) {
 }
 
 func TestRoundingIsTheSameEverywhereAndEveryTime(t *testing.T) {
+	bothWays(t, roundingIsTheSameEverywhereAndEveryTime)
+}
+
+func roundingIsTheSameEverywhereAndEveryTime(t *testing.T, cfg vader.Config) {
 	for _, size := range []int{2, 7} {
-		groups := newTeam(t, size, vader.Config{})
+		groups := newTeam(t, size, cfg)
 		for _, count := range []int{100, 5000} {
 			var first atomic.Pointer[[]uint64]
 			must(t, groups.each(func(g *Group) error {
@@ -142,7 +195,7 @@ func TestRoundingIsTheSameEverywhereAndEveryTime(t *testing.T) {
 func TestSlowRootIsNotFlooded(t *testing.T) {
 	const size, length = 4, 16 << 20
 	// The library alone would let a child run 64 MiB ahead.
-	groups := newTeam(t, size, vader.Config{MaxUnreceived: 64 << 20})
+	groups := newTeam(t, size, vader.Config{SingleCopy: "emulated", MaxUnreceived: 64 << 20})
 	bytesSent := func(g *Group) uint64 { return g.Endpoint().Stats().Sent.Total().Bytes }
 	var combined, mostAhead uint64
 	slowSum := func(acc, in []int64) {
@@ -167,7 +220,8 @@ func TestSlowRootIsNotFlooded(t *testing.T) {
 
 func TestCollectivesAndUserMessagesDoNotMeet(t *testing.T) {
 	ctx := t.Context()
-	groups := newTeam(t, 2, vader.Config{})
+	groups := newTeam(t, 2, byMessages)
+	must(t, groups.barrier(ctx)...) // the first collective waits for every rank
 	to1, err0 := groups[0].Peer(ctx, 1)
 	from0, err1 := groups[1].Peer(ctx, 0)
 	must(t, err0, err1)
@@ -182,8 +236,13 @@ func TestCollectivesAndUserMessagesDoNotMeet(t *testing.T) {
 	}
 }
 
-func TestCollectivesDoNotAllocate(t *testing.T) {
-	groups := newTeam(t, 2, vader.Config{})
+func TestCollectivesDoNotAllocate(t *testing.T) { bothWays(t, collectivesDoNotAllocate) }
+
+func collectivesDoNotAllocate(t *testing.T, cfg vader.Config) {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector makes sync.Pool drop items")
+	}
+	groups := newTeam(t, 2, cfg)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for _, count := range []int{1, 8 << 10} {

@@ -131,12 +131,7 @@ func (g *Group) tellContacts(n notice) {
 // group's first failure.
 func (g *Group) blame(rank int, err error) error {
 	if !errors.Is(err, ErrMismatch) {
-		// It may have left over another rank's fault, of which news is on the way.
-		select {
-		case <-g.healthy.Done():
-		case <-g.pairs[rank].gone:
-		case <-time.After(graceTime):
-		}
+		g.awaitNews(rank) // it may have left over another rank's fault
 	}
 	if errors.Is(err, io.EOF) {
 		err = errLeft
@@ -147,4 +142,13 @@ func (g *Group) blame(rank int, err error) error {
 	}
 	g.fail(named)
 	return context.Cause(g.healthy)
+}
+
+// awaitNews gives the news of a failure time to come, unless the rank has left knowing of none.
+func (g *Group) awaitNews(rank int) {
+	select {
+	case <-g.healthy.Done():
+	case <-g.pairs[rank].gone:
+	case <-time.After(graceTime):
+	}
 }

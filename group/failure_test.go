@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,7 +18,9 @@ import (
 	"github.com/vaderipc/vader/internal/testenv"
 )
 
-func TestDisagreementFailsEveryRank(t *testing.T) {
+func TestDisagreementFailsEveryRank(t *testing.T) { bothWays(t, disagreementFailsEveryRank) }
+
+func disagreementFailsEveryRank(t *testing.T, cfg vader.Config) {
 	ctx := t.Context()
 	calls := map[string]func(g *Group, values []float64) error{
 		"Broadcast": func(g *Group, v []float64) error { return Broadcast(ctx, g, 0, v) },
@@ -28,7 +31,7 @@ func TestDisagreementFailsEveryRank(t *testing.T) {
 		for _, c := range []struct{ size, odd, usual, unusual int }{
 			{2, 1, 3, 4}, {2, 1, 0, 50000}, {4, 2, 50000, 1}, {4, 3, 50000, 50001}, {10, 9, 1, 50000},
 		} {
-			errs := newTeam(t, c.size, vader.Config{}).each(func(g *Group) error {
+			errs := newTeam(t, c.size, cfg).each(func(g *Group) error {
 				count := c.usual
 				if g.Rank() == c.odd {
 					count = c.unusual
@@ -49,8 +52,11 @@ func TestDisagreementFailsEveryRank(t *testing.T) {
 	}
 }
 
-func TestElementTypesMustAgree(t *testing.T) {
-	groups := newTeam(t, 2, vader.Config{})
+func TestElementTypesMustAgree(t *testing.T) { bothWays(t, elementTypesMustAgree) }
+
+func elementTypesMustAgree(t *testing.T, cfg vader.Config) {
+	groups := newTeam(t, 2, cfg)
+	must(t, groups.barrier(t.Context())...)
 	must(t, Broadcast(t.Context(), groups[0], 0, []int64{1}))
 	wantFault(t, 0, "1 int64", Broadcast(t.Context(), groups[1], 0, []float64{1}))
 }
@@ -71,8 +77,10 @@ func TestBadArgumentsLeaveTheGroupWorking(t *testing.T) {
 	})...)
 }
 
-func TestGivingUpFailsEveryRank(t *testing.T) {
-	groups := newTeam(t, 4, vader.Config{})
+func TestGivingUpFailsEveryRank(t *testing.T) { bothWays(t, givingUpFailsEveryRank) }
+
+func givingUpFailsEveryRank(t *testing.T, cfg vader.Config) {
+	groups := newTeam(t, 4, cfg)
 	// A context that ends between collectives does no harm.
 	earlier, cancel := context.WithCancel(t.Context())
 	must(t, groups.barrier(earlier)...)
@@ -95,12 +103,21 @@ func TestGivingUpFailsEveryRank(t *testing.T) {
 }
 
 func TestRankThatClosedFailsTheCollective(t *testing.T) {
+	bothWays(t, rankThatClosedFailsTheCollective)
+}
+
+func rankThatClosedFailsTheCollective(t *testing.T, cfg vader.Config) {
 	for _, leaver := range []int{0, 2} {
-		groups := newTeam(t, 3, vader.Config{})
-		must(t, groups[leaver].Close())
-		errs := groups.barrier(t.Context())
-		wantIs(t, net.ErrClosed, errs[leaver])
-		wantFault(t, leaver, "", errs[1], errs[2-leaver])
+		for barriers := range 2 {
+			groups := newTeam(t, 3, cfg)
+			for range barriers {
+				must(t, groups.barrier(t.Context())...)
+			}
+			must(t, groups[leaver].Close())
+			errs := groups.barrier(t.Context())
+			wantIs(t, net.ErrClosed, errs[leaver])
+			wantFault(t, leaver, "", errs[1], errs[2-leaver])
+		}
 	}
 }
 
@@ -110,10 +127,17 @@ func TestCloseEndsAWaitingCollective(t *testing.T) {
 	wantIs(t, net.ErrClosed, g.Barrier(t.Context()))
 }
 
-func TestRanksMayCloseAsSoonAsTheyFinish(t *testing.T) {
-	for range 5 {
-		must(t, newTeam(t, 6, vader.Config{}).each(func(g *Group) error {
-			return errors.Join(Reduce(t.Context(), g, 3, []int{1}, Sum), Broadcast(t.Context(), g, 4, make([]int, 5000)), g.Close())
+func TestRanksMayCloseAsSoonAsTheyFinish(t *testing.T) { bothWays(t, ranksMayCloseAsSoonAsTheyFinish) }
+
+func ranksMayCloseAsSoonAsTheyFinish(t *testing.T, cfg vader.Config) {
+	for root := range 5 {
+		must(t, newTeam(t, 6, cfg).each(func(g *Group) error {
+			values := vector[int](g.Rank(), 5000)
+			err := errors.Join(Reduce(t.Context(), g, 3, []int{1}, Sum), Broadcast(t.Context(), g, root, values), g.Close())
+			if err == nil && !slices.Equal(values, vector[int](root, len(values))) {
+				return fmt.Errorf("rank %d lost the values of rank %d", g.Rank(), root)
+			}
+			return err
 		})...)
 	}
 }
@@ -138,7 +162,9 @@ func init() {
 	}
 }
 
-func TestDeathFailsEveryRank(t *testing.T) {
+func TestDeathFailsEveryRank(t *testing.T) { bothWays(t, deathFailsEveryRank) }
+
+func deathFailsEveryRank(t *testing.T, cfg vader.Config) {
 	for _, c := range []struct {
 		size, victim int
 		when         string
@@ -155,7 +181,7 @@ func TestDeathFailsEveryRank(t *testing.T) {
 		must(t, together(len(survivors), func(i int) (err error) {
 			j := jobs[(c.victim+1+i)%c.size]
 			j.ID = "VADER_JOB=" + j.ID + " "
-			if survivors[i], err = join(ctx, vader.Config{}, j); err != nil {
+			if survivors[i], err = join(ctx, cfg, j); err != nil {
 				return err
 			}
 			return survivors[i].Barrier(ctx)

@@ -24,6 +24,7 @@ import (
 	"sync"
 
 	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/internal/param"
 )
 
 // The tags of this package's messages. No receive with AnyTag matches them.
@@ -83,6 +84,8 @@ func newGroup(cfg vader.Config, rank, size int) (*Group, error) {
 	for i := range g.pairs {
 		g.pairs[i].settled, g.pairs[i].gone = make(chan struct{}), make(chan struct{})
 	}
+	g.collective.spin = cfg.Spin
+	_ = param.Spin.Resolve(&g.collective.spin) // Open has checked it
 	g.open, g.shut = context.WithCancel(context.Background())
 	g.healthy, g.spoil = context.WithCancelCause(context.Background())
 	g.closing = sync.OnceValue(g.close)
@@ -120,10 +123,10 @@ func (g *Group) close() error {
 	g.spoil(errClosed)
 	g.shut()
 	g.mu.Unlock()
+	g.collective.close()
 	err := g.data.Close()
 	_ = g.control.Close() // it holds nothing of the user's
 	g.workers.Wait()
-	g.collective.unwatch()
 	return err
 }
 

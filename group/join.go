@@ -53,7 +53,6 @@ func join(ctx context.Context, cfg vader.Config, j job.Job) (*Group, error) {
 		}
 		return nil, err
 	}
-	g.collective.crowded = g.members[g.rank].Crowded && cfg.Spin != vader.Off
 	g.spawn(g.serveNotices)
 	for _, l := range m.dataListeners {
 		g.spawn(func() { g.accept(l, func(p *vader.Peer) { g.spawn(func() { g.welcome(p) }) }) })

@@ -40,6 +40,15 @@ func together(n int, f func(i int) error) []error {
 	return errs
 }
 
+// byMessages keeps a group off the board, as if it were large or on several hosts.
+var byMessages = vader.Config{SingleCopy: "emulated"}
+
+// bothWays runs a test with the collectives on the board, and by messages.
+func bothWays(t *testing.T, test func(*testing.T, vader.Config)) {
+	t.Run("board", func(t *testing.T) { test(t, vader.Config{}) })
+	t.Run("messages", func(t *testing.T) { test(t, byMessages) })
+}
+
 // A team is a whole group in this process.
 type team []*Group
 

@@ -58,7 +58,7 @@ func (g *Group) allReduce(values []byte, combine combiner) error {
 // opening returns the running collective's header, with the values if they are short.
 func (g *Group) opening(values []byte) (msg []byte, short bool) {
 	msg = recast[byte](g.collective.out[:])
-	g.collective.header.encode(msg)
+	copy(msg, g.collective.head[:])
 	if len(values) > shortVector {
 		return msg[:headerSize], false
 	}

@@ -8,9 +8,15 @@ import (
 	"github.com/vaderipc/vader"
 )
 
-// yieldTime is how long a rank on a crowded host polls before it sleeps. Between
-// polls it yields its CPU, which costs far less than a sleep and a wake-up.
-const yieldTime = 500 * time.Microsecond
+// patience returns how long a rank polls before it sleeps. On a crowded host the
+// awaited rank may be queueing for a CPU, and yielding to it costs far less than
+// a sleep and a wake-up.
+func (g *Group) patience() time.Duration {
+	if g.members[g.rank].Crowded {
+		return 10 * g.collective.spin
+	}
+	return g.collective.spin
+}
 
 // peerOf is Peer for a collective.
 func (g *Group) peerOf(rank int) (*vader.Peer, error) {
@@ -21,12 +27,12 @@ func (g *Group) peerOf(rank int) (*vader.Peer, error) {
 }
 
 // poll repeats try while it would block, for a short time on a crowded host.
-func poll(try func() error) error {
+func (g *Group) poll(try func() error) error {
 	err := try()
 	if !errors.Is(err, vader.ErrWouldBlock) {
 		return err
 	}
-	for start := time.Now(); errors.Is(err, vader.ErrWouldBlock) && time.Since(start) < yieldTime; err = try() {
+	for start := time.Now(); errors.Is(err, vader.ErrWouldBlock) && time.Since(start) < g.patience(); err = try() {
 		yieldCPU()
 	}
 	return err
@@ -62,13 +68,14 @@ func (g *Group) recv(rank int, buf []byte) (int, error) {
 		return 0, g.blame(rank, err)
 	}
 	var status vader.Status
-	if g.collective.crowded {
-		err = poll(func() (err error) {
+	crowded := g.members[g.rank].Crowded
+	if crowded {
+		err = g.poll(func() (err error) {
 			status, err = peer.TryRecv(collectiveTag, buf)
 			return err
 		})
 	}
-	if !g.collective.crowded || errors.Is(err, vader.ErrWouldBlock) {
+	if !crowded || errors.Is(err, vader.ErrWouldBlock) {
 		status, err = peer.Recv(g.healthy, collectiveTag, buf)
 	}
 	if err != nil && !errors.Is(err, io.ErrShortBuffer) {
@@ -83,8 +90,8 @@ func (g *Group) recvOpening(rank int, msg []byte) error {
 	if err != nil {
 		return err
 	}
-	if own := &g.collective.header; n >= headerSize && n <= cap(msg) && decodeHeader(msg) != *own {
-		return g.blame(rank, mismatch(rank, "it called %v, and rank %d called %v", decodeHeader(msg), g.rank, *own))
+	if n >= headerSize && n <= cap(msg) && decodeHeader(msg) != g.collective.header {
+		return g.disagree(rank, decodeHeader(msg))
 	}
 	return g.checkLength(rank, n, len(msg))
 }
@@ -107,6 +114,14 @@ func (g *Group) recvPart(rank int, part []byte, combine combiner) error {
 		combine(part, in)
 	}
 	return err
+}
+
+func (g *Group) disagree(rank int, theirs header) error {
+	if theirs.serial != g.collective.header.serial {
+		g.awaitNews(rank) // from whoever saw the calls that put these ranks out of step
+		return g.blame(rank, mismatch(rank, "it is out of step with rank %d, which called %v", g.rank, g.collective.header))
+	}
+	return g.blame(rank, mismatch(rank, "it called %v, and rank %d called %v", theirs, g.rank, g.collective.header))
 }
 
 func (g *Group) checkLength(rank, got, want int) error {
