@@ -36,7 +36,7 @@ func compare(t *testing.T, args ...string) (*bytes.Buffer, error) {
 func TestOpenMPIRunsTheSameCells(t *testing.T) {
 	testenv.Need(t, "mpicc.openmpi")
 	testenv.NeedThat(t, runtime.NumCPU() > 1, "two CPUs")
-	workloads := []string{"pingpong", "stream", "untouched", "put", "get-heap", "add", "touch"}
+	workloads := []string{"pingpong", "stream", "untouched", "put", "get-heap", "add", "touch", "barrier-2", "broadcast-8", "allreduce-8"}
 	out, err := compare(t, "-p", "ompi4", "-w", strings.Join(workloads, ","), "-s", "777", "--offset", "1", "-t", "1ms", "--trial", "1us", "-f", "json")
 	if err != nil {
 		t.Fatal(err)
