@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"sync/atomic"
@@ -108,13 +109,13 @@ func (c *Conn) openOp(ctx context.Context, t *opTable, send *outgoing, dst []byt
 		return o, err
 	}
 	w := waiter{Wait: spin.Wait{Habit: &c.habits.send}, list: &t.crowd, send: send}
-	if err := c.await(ctx, &w, try); err != nil {
-		c.rx.mu.Lock()
-		c.wake(t.crowd.front()) // pass on a wake-up that this call did not use
-		c.rx.mu.Unlock()
-		return nil, err
+	waitErr := c.await(ctx, &w, try)
+	c.rx.mu.Lock()
+	if len(t.free) > 0 { // this call may have had that place's wake-up, besides its own
+		c.wake(t.crowd.front())
 	}
-	return o, err
+	c.rx.mu.Unlock()
+	return o, cmp.Or(waitErr, err)
 }
 
 // closeOp needs rx.
