@@ -2,40 +2,22 @@ package psm2
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/vaderipc/vader/transport"
 )
-
-// flags say what a notice is for.
-type flags uint32
-
-const (
-	arrival  flags = 1 << iota // ring once more than Seen pieces have been sent
-	room                       // ring once more than Credited has been granted
-	ring                       // wake up
-	farewell                   // the sender has closed, after Sent pieces
-)
-
-// A notice is the one record that travels on the socket, in little-endian.
-type notice struct {
-	Flags                flags
-	Sent, Seen, Credited uint64
-}
 
 // A bell is a link's socket. PSM2 can only be polled and never reports a death,
 // so an end that is about to sleep says so here, and the other end rings.
 type bell struct {
 	sent, seen        atomic.Uint64 // pieces
 	granted, credited atomic.Uint64 // credit, to the peer and from it
-	peerWants         atomic.Uint32 // arrival and room
+	peerWants         atomic.Uint64 // arrival and room
 
 	socket   io.ReadWriteCloser
 	dirty    chan struct{} // there is a notice to write
@@ -45,6 +27,7 @@ type bell struct {
 
 	mu         sync.Mutex
 	outgoing   notice
+	armed      notice // what Wait has yet to ask the peer to ring for
 	rung       bool
 	promised   uint64 // pieces that the peer says it has sent
 	peerSeen   uint64
@@ -81,36 +64,38 @@ func (b *bell) arm(events transport.Events) {
 	if events&(transport.MessageRoom|transport.ControlRoom) != 0 {
 		wants |= room
 	}
-	if wants != 0 {
-		b.post(wants)
+	if wants == 0 {
+		return
 	}
-}
-
-// post adds to the next notice, and never blocks. That keeps the earliest
-// counts, so nothing since the first arm is missed.
-func (b *bell) post(f flags) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.outgoing.Flags&arrival == 0 {
-		b.outgoing.Seen = b.seen.Load()
-	}
-	if b.outgoing.Flags&room == 0 {
-		b.outgoing.Credited = b.credited.Load()
-	}
-	b.outgoing.Flags |= f
+	b.armed.add(b.notice(wants))
+	signal(b.changed)
+}
+
+func (b *bell) notice(f flags) notice {
+	return notice{Flags: f, Seen: b.seen.Load(), Credited: b.credited.Load()}
+}
+
+// post adds to the next notice, and never blocks.
+func (b *bell) post(n notice) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.outgoing.add(n)
 	signal(b.dirty)
 }
 
 // announce rings if the peer sleeps for the event. The caller has just raised
 // sent or granted, which pairs with hear's Or and then Load.
 func (b *bell) announce(event flags) {
-	if b.peerWants.Load()&uint32(event) != 0 && b.peerWants.And(^uint32(event))&uint32(event) != 0 {
-		b.post(ring)
+	if b.peerWants.Load()&uint64(event) != 0 && b.peerWants.And(^uint64(event))&uint64(event) != 0 {
+		b.post(b.notice(ring))
 	}
 }
 
 func (b *bell) write() {
 	defer close(b.written)
+	var record [noticeSize]byte
 	for range b.dirty {
 		b.mu.Lock()
 		n := b.outgoing
@@ -120,7 +105,8 @@ func (b *bell) write() {
 			continue
 		}
 		n.Sent = b.sent.Load()
-		if err := binary.Write(b.socket, binary.LittleEndian, &n); err != nil || n.Flags&farewell != 0 {
+		n.encode(&record)
+		if _, err := b.socket.Write(record[:]); err != nil || n.Flags&farewell != 0 {
 			return // read reports a broken socket
 		}
 	}
@@ -129,12 +115,13 @@ func (b *bell) write() {
 func (b *bell) read() {
 	gone := sync.OnceFunc(func() { close(b.peerGone) })
 	defer gone()
+	var record [noticeSize]byte
 	for {
-		var n notice
-		if err := binary.Read(b.socket, binary.LittleEndian, &n); err != nil {
+		if _, err := io.ReadFull(b.socket, record[:]); err != nil {
 			b.end(transport.ErrPeerLost)
 			return
 		}
+		n := decodeNotice(&record)
 		if b.hear(n); n.Flags&farewell != 0 {
 			b.end(io.EOF)
 			gone()
@@ -143,7 +130,7 @@ func (b *bell) read() {
 }
 
 func (b *bell) hear(n notice) {
-	b.peerWants.Or(uint32(n.Flags & (arrival | room)))
+	b.peerWants.Or(uint64(n.Flags & (arrival | room)))
 	if n.Flags&arrival != 0 && b.sent.Load() > n.Seen {
 		b.announce(arrival)
 	}
@@ -173,32 +160,6 @@ func (b *bell) end(err error) {
 	signal(b.changed)
 }
 
-// wait is the link's Wait. A notice can outrun the pieces that it counts, so it
-// polls for those with arrived, and reports an orderly end only after them.
-func (b *bell) wait(arrived func() bool) error {
-	for {
-		b.mu.Lock()
-		rung, ending, silent, promised := b.rung, b.ending, b.silent, b.promised
-		b.rung = false
-		b.mu.Unlock()
-
-		switch {
-		case ending != nil && !errors.Is(ending, io.EOF):
-			return ending
-		case promised <= b.seen.Load() && (rung || ending != nil):
-			return ending
-		case promised <= b.seen.Load():
-			<-b.changed
-		case arrived() || rung && ending == nil:
-			return nil
-		case silent && promised > b.seen.Load():
-			return fmt.Errorf("%w: psm2: the peer closed before all that it sent had arrived", transport.ErrPeerLost)
-		default:
-			time.Sleep(tick)
-		}
-	}
-}
-
 // close says farewell, and waits until the peer has all that was sent.
 func (b *bell) close(ctx context.Context) error {
 	b.mu.Lock()
@@ -209,7 +170,7 @@ func (b *bell) close(ctx context.Context) error {
 		return nil
 	}
 	defer b.socket.Close()
-	b.post(farewell)
+	b.post(b.notice(farewell))
 	steps := []chan struct{}{b.written, b.peerGone}
 	if delivered || ending != nil {
 		steps = steps[:1]

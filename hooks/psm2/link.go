@@ -16,12 +16,12 @@ import (
 
 // A frame travels as pieces, each one PSM2 message with a little-endian header:
 //
-//	word u64 | frame length u32 | offset u32 | kind u8 | 7 unused
+//	word u64 | frame length u32 | offset u32 | kind u8 | unused, to a cache line
 //
 // The library queues without limit, and spins while the receiver is full, so
 // the link has a window. Credit, a running total, comes back on a second tag.
 const (
-	headerSize = 24
+	headerSize = 64
 	bufferSize = 36 << 10
 	pieceSize  = 32<<10 + 512 // a default fragment, with room to spare
 	postedSize = 16           // receives kept posted
@@ -55,7 +55,9 @@ type link struct {
 	peeked   bool // piece has not been consumed
 	expected int  // the next piece's offset
 	consumed uint64
+
 	broken   atomic.Bool
+	patience atomic.Int64 // how long Wait may poll
 }
 
 func newLink(e *endpoint, p *peer, localTag, remoteTag uint64) (*link, error) {
@@ -138,6 +140,7 @@ func (l *link) Write(kind transport.Kind, word uint64, head []byte, tail [][]byt
 		l.bell.sent.Add(1)
 		if offset += n; offset == length {
 			l.bell.announce(arrival)
+			l.earnPatience(length)
 			return transport.Written
 		}
 	}
@@ -250,6 +253,7 @@ func (l *link) parse(t *transfer) error {
 
 func (l *link) Consume() {
 	l.peeked = false
+	l.earnPatience(len(l.piece.Data))
 	l.consumed += cost(len(l.piece.Data))
 	e := l.endpoint
 	e.mu.Lock()
@@ -279,8 +283,7 @@ func (l *link) grant() error {
 }
 
 func (l *link) Arm(events transport.Events) { l.bell.arm(events) }
-func (l *link) Nudge()                      { l.bell.post(ring) }
-func (l *link) Wait() error                 { return l.bell.wait(func() bool { return l.next() != nil }) }
+func (l *link) Nudge()                      { l.bell.post(l.bell.notice(ring)) }
 
 func (l *link) Close(ctx context.Context) error {
 	l.settle()

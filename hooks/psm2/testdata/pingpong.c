@@ -1,11 +1,11 @@
 // The bare library's pingpong, with its default settings, to time the hook
-// against. For each line "size rounds touch" on standard input it prints half a
-// round trip in nanoseconds.
+// against. Two copies share a socket, descriptor 3. For each line "size rounds
+// touch" on its standard input, the leader prints half a round trip in nanoseconds.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -57,12 +57,9 @@ static double now(void) {
 	return t.tv_sec * 1e9 + t.tv_nsec;
 }
 
-int main(void) {
-	int lines[2];
+int main(int argc, char **argv) {
 	trial t;
-	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, lines));
-	int leads = fork() != 0, line = lines[leads];
-	close(lines[!leads]);
+	int leads = argc > 1 && !strcmp(argv[1], "lead"), line = 3;
 	join(line);
 	for (size_t i = 0; i < sizeof out / 8; i++) out[i] = 1; // not the shared zero page
 	while (!leads && read(line, &t, sizeof t) == sizeof t)
@@ -77,5 +74,4 @@ int main(void) {
 	}
 	close(line);
 	psm2_ep_close(ep, 0, 0);
-	wait(NULL);
 }

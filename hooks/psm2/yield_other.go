@@ -1,0 +1,5 @@
+//go:build !linux
+
+package psm2
+
+func yieldCore() {}
