@@ -8,7 +8,7 @@ import (
 	"github.com/vaderipc/vader"
 )
 
-// A message of up to PlainLimit bytes travels as an ordinary vader message.
+// PlainLimit is the size up to which a message travels as an ordinary one.
 const PlainLimit = 16 << 10
 
 // A larger message is offered. The receiver copies it as it would a region, and

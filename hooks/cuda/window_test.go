@@ -24,8 +24,9 @@ var windowCases = []conformance.Case{
 				b := owned(r, pattern.New(1, large))
 				region := r.share(b.Memory, vader.ReadWrite)
 				r.Sync()
+				r.Check(region.Close(r.Ctx)) // the race detector cannot see that Sync orders the put
 				data := b.bytes()
-				r.Check(errors.Join(pattern.Check(data[:7], 1), pattern.Check(data[7:], 2), region.Close(r.Ctx)))
+				r.Check(errors.Join(pattern.Check(data[:7], 1), pattern.Check(data[7:], 2)))
 			})
 		}),
 		B: on(func(r *rig) {
