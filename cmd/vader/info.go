@@ -116,7 +116,7 @@ func takeSurvey(ctx context.Context) (survey, error) {
 		}))
 	}
 	s.Hooks = []finding{
-		newFinding(psm2.Name, psm2.New(psm2.Config{}).Check()),
+		try(transports, psm2.Name, func() error { return psm2.New(psm2.Config{}).Check(ctx) }),
 		newFinding(cuda.Name, tryCUDA(ctx)),
 	}
 	return s, invalid

@@ -154,7 +154,7 @@ func (b *bell) end(err error) {
 	if b.ending == nil || errors.Is(err, net.ErrClosed) || errors.Is(err, transport.ErrProtocol) {
 		b.ending = err
 	}
-	if err != io.EOF { //nolint:errorlint // never wrapped here
+	if err != io.EOF {
 		b.silent = true
 	}
 	signal(b.changed)

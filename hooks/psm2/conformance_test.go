@@ -11,7 +11,7 @@ import (
 
 func byName(_ *conformance.End, cfg *vader.Config) {
 	cfg.Hooks = append(cfg.Hooks, New(Config{}))
-	cfg.Transports, cfg.Secret = "psm2,tcp", "a secret for the tests alone"
+	cfg.Transports, cfg.Plaintext = "psm2,tcp", true // crypto/tls would allocate for each doorbell
 }
 
 var overLibrary = conformance.Setup{
@@ -23,7 +23,7 @@ var overLibrary = conformance.Setup{
 	Require:   func(t *testing.T) { needLibrary(t) },
 }
 
-var promises = conformance.Suite{Role: "promises", Setups: []conformance.Setup{overLibrary}, Cases: conformance.Messages()}
+var promises = conformance.Suite{Role: "promises", Setups: []conformance.Setup{overLibrary}, Cases: append(conformance.Messages(), conformance.OneSided()...)}
 
 func init() { roles[promises.Role] = promises.Serve }
 

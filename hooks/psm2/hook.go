@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"runtime"
 
@@ -52,15 +53,17 @@ func New(cfg Config) *Hook {
 func (h *Hook) Name() string { return Name }
 
 // Check returns nil if the hook would be chosen for a peer on another host, or
-// why not. Where there is a card, it loads the library.
-func (h *Hook) Check() error {
-	if err := checkPlatform(); err != nil {
+// why not. Where there is a card, it starts the library and opens the card.
+func (h *Hook) Check(ctx context.Context) error {
+	if err := h.Probe(); err != nil {
 		return err
 	}
-	if !h.hasCard() {
-		return ErrNoHardware
+	route := transport.Route{Logger: slog.Default()}
+	err := h.Accepts(route)
+	if err == nil {
+		_, err = h.Prepare(ctx, route)
 	}
-	return h.library.load()
+	return errors.Join(err, h.Close())
 }
 
 func checkPlatform() error {

@@ -144,13 +144,10 @@ func TestAnUnusableLibraryFallsBackAndSaysWhy(t *testing.T) {
 
 func TestACardThatCannotBeUsedWarnsOnce(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent.so")
-	if err := hookOn(host{}, absent).Check(); !errors.Is(err, ErrNoHardware) {
+	if err := hookOn(host{}, absent).Check(t.Context()); !errors.Is(err, ErrNoHardware) {
 		t.Errorf("with no card, Check gives %v", err)
 	}
 	hook := hookOn(host{card: true}, absent)
-	if err := hook.Check(); err == nil || !strings.Contains(err.Error(), absent) {
-		t.Errorf("with no library, Check gives %v", err)
-	}
 	must(0, hook.Probe())
 	defer hook.Close()
 	logger, log := recordingLogger()
@@ -161,6 +158,12 @@ func TestACardThatCannotBeUsedWarnsOnce(t *testing.T) {
 	}
 	if strings.Count(log.String(), "\n") != 1 {
 		t.Errorf("want one warning, got:\n%s", log)
+	}
+	if err := hook.Check(t.Context()); err == nil || strings.Count(err.Error(), absent) != 1 {
+		t.Errorf("with no library, Check gives %v", err)
+	}
+	if err := hookOn(host{card: true}, buildStandIn(t)).Check(t.Context()); err != nil {
+		t.Errorf("with a library that opens, Check gives %v", err)
 	}
 }
 

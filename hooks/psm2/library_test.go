@@ -49,6 +49,10 @@ func TestManners(t *testing.T) { manners.Run(t) }
 
 func hostileSettings() conformance.Setup {
 	setup := overLibrary
+	setup.Configure = func(e *conformance.End, cfg *vader.Config) {
+		byName(e, cfg)
+		cfg.Secret, cfg.Plaintext = "a secret for the tests alone", false
+	}
 	setup.Command = func(_ conformance.Side, cmd *exec.Cmd) {
 		cmd.Env = append(cmd.Env, "HFI_BACKTRACE=1", "HFI_FORCE_CPUAFFINITY=1", "PSM2_MQ_RNDV_SHM_THRESH=100")
 	}

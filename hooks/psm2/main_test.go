@@ -39,7 +39,8 @@ func TestMain(m *testing.M) {
 
 // runInNamespace returns only if it cannot start.
 func runInNamespace() error {
-	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	// Most of a case's time is spent waiting for the library to load and to close.
+	cmd := exec.Command("/proc/self/exe", append([]string{"-test.parallel=6"}, os.Args[1:]...)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), stageVariable+"=new")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}

@@ -32,6 +32,7 @@ type queue struct {
 	spare   []mmap.MMap
 	sending []transfer // oldest first
 	orphans []transfer // of closed links
+	ticker  *time.Timer
 	ticking bool
 
 	request uintptr // written by the library
@@ -85,7 +86,11 @@ func (e *endpoint) keepSending() {
 		return
 	}
 	e.ticking = true
-	time.AfterFunc(tick, func() {
+	if e.ticker != nil {
+		e.ticker.Reset(tick)
+		return
+	}
+	e.ticker = time.AfterFunc(tick, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		if e.ticking = false; e.ep != 0 {

@@ -2,13 +2,22 @@
 
 package dl
 
-import "github.com/ebitengine/purego"
+import (
+	"errors"
+	"strings"
+
+	"github.com/ebitengine/purego"
+)
 
 // Supported reports whether this build can load libraries.
 const Supported = true
 
 func open(path string) (uintptr, error) {
-	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	library, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil {
+		return 0, errors.New(strings.TrimPrefix(err.Error(), path+": ")) // Load names the path
+	}
+	return library, nil
 }
 
 func lookup(library uintptr, name string) Func {
