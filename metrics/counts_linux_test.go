@@ -222,6 +222,25 @@ func TestScrapeSeesBlockedCallsWithoutWaiting(t *testing.T) {
 	}
 }
 
+func TestOnlyASleeperCostsADoorbell(t *testing.T) {
+	p := newPair(t, vader.Config{Spin: vader.Off}, "")
+	for round := 1; round <= 3; round++ {
+		done := make(chan error)
+		go func() {
+			_, err := p.fromClient.Recv(t.Context(), 1, nil)
+			done <- err
+		}()
+		await(t, p.server, "vader_sleeps_total", float64(round))
+		check(t, errors.Join(p.toServer.Send(t.Context(), 1, nil), <-done))
+
+		check(t, p.toServer.Send(t.Context(), 1, nil))
+		_, err := p.fromClient.Recv(t.Context(), 1, nil)
+		check(t, err)
+		expect(t, p.client, map[string]int{"vader_doorbells_total transport=shm": round, "vader_sleeps_total": 0})
+		expect(t, p.server, map[string]int{"vader_doorbells_total": 0, "vader_sleeps_total": round})
+	}
+}
+
 func TestLostPeerIsCounted(t *testing.T) {
 	p := newPair(t, vader.Config{}, "")
 	child := testenv.Command("dial", p.listener.Addr())

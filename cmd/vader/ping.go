@@ -78,12 +78,21 @@ func ping(ctx context.Context, out io.Writer, addr string, o pingOptions) error 
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	writePeerInfo(w, addr, peer.Info())
 	fmt.Fprintf(w, "round trips\t%d of %s\n", times.TotalCount(), param.FormatSize(size))
-	fmt.Fprintf(w, "min\t%v\n", time.Duration(times.Min()))
+	fmt.Fprintf(w, "min\t%v\n", threeDigits(times.Min()))
 	for _, percentile := range []float64{50, 90, 99, 99.9} {
-		fmt.Fprintf(w, "p%g\t%v\n", percentile, time.Duration(times.ValueAtPercentile(percentile)))
+		fmt.Fprintf(w, "p%g\t%v\n", percentile, threeDigits(times.ValueAtPercentile(percentile)))
 	}
-	fmt.Fprintf(w, "max\t%v\n", time.Duration(times.Max()))
+	fmt.Fprintf(w, "max\t%v\n", threeDigits(times.Max()))
 	return w.Flush()
+}
+
+// threeDigits rounds nanoseconds to the histogram's precision.
+func threeDigits(ns int64) time.Duration {
+	unit := time.Duration(1)
+	for time.Duration(ns)/unit >= 1000 {
+		unit *= 10
+	}
+	return time.Duration(ns).Round(unit)
 }
 
 // roundTrips times each exchange in nanoseconds. Ctrl-C ends it early, with what it has.
