@@ -6,9 +6,12 @@ import (
 	"github.com/vaderipc/vader/internal/cpu"
 )
 
-// prefetchAhead is how far ahead the producer claims lines, so that the fence
-// of a later Commit does not wait for them.
-const prefetchAhead = 6 * Align
+// The producer owns lines ahead of itself, so that neither the next record's
+// stores nor its fence wait for them: two records' worth, and at least minClaim.
+const (
+	minClaim  = 8 * Align
+	claimStep = 3 * Align // taken on top, so that not every record claims
+)
 
 // A Producer writes records. It is not safe for concurrent use.
 type Producer struct {
@@ -16,6 +19,7 @@ type Producer struct {
 	cursor  *atomic.Uint32
 	written uint64 // positions count bytes; only their low halves are shared
 	read    uint64 // the cursor when last loaded
+	claimed uint64 // lines before this have been prefetched
 	corrupt bool
 }
 
@@ -35,16 +39,50 @@ func (p *Producer) HasRoom(records, size int) bool {
 // must have said yes, and size is at most MaxPayload.
 func (p *Producer) Payload(size int) []byte { return p.payloadAt(uint32(p.written), size) }
 
-// Commit publishes the next record. It is a full fence.
+// Commit publishes the next record with the payload that is there. It is a full fence.
 func (p *Producer) Commit(size int, meta uint32, word uint64) {
-	at := uint32(p.written)
-	p.written += uint64(span(size))
-	p.prefixAt(uint32(p.written)).header = 0
-	record := p.prefixAt(at)
+	p.Write(meta, word, p.Payload(size))
+}
+
+// Write publishes a record if there is room, with a full fence. The payload is
+// at most MaxPayload bytes.
+func (p *Producer) Write(meta uint32, word uint64, payload []byte) bool {
+	size := len(payload)
+	at, end := uint32(p.written), p.written+uint64(span(size))
+	if end+Align-p.read > uint64(p.capacity) && !p.HasRoom(1, size) {
+		return false
+	}
+	p.written = end
+	p.prefixAt(uint32(end)).header = 0
+	record, dst := p.prefixAt(at), p.payloadAt(at, size)
+	// The consumer polls the first line, so that is written last and at once.
+	if size > firstLine {
+		copy(dst[firstLine:], payload[firstLine:])
+		*(*[firstLine]byte)(dst) = [firstLine]byte(payload)
+	} else {
+		copy(dst, payload)
+	}
 	record.word = word
 	// Hands over the record and the zero above; pairs with the load in Peek.
 	atomic.StoreUint64(&record.header, uint64(meta)<<32|uint64(stamp(at)|uint32(size)))
-	cpu.PrefetchWrite(&p.mem[p.offset(uint32(p.written)+prefetchAhead)])
+	if ahead := end + max(2*uint64(span(size)), minClaim); ahead > p.claimed {
+		p.claim(ahead)
+	}
+	return true
+}
+
+// claim takes the free lines up to a position, and a few more, from the
+// consumer's cache. The next header's line stays there: it is being polled.
+func (p *Producer) claim(to uint64) {
+	if to += claimStep; to-p.read > uint64(p.capacity) {
+		to = min(to, p.Consumed()+uint64(p.capacity))
+	}
+	from := max(p.claimed, p.written+Align)
+	if start := p.offset(uint32(from)); from < to {
+		n := min(int(to-from), int(p.capacity)-start)
+		cpu.PrefetchWrite(p.mem[start : start+n])
+		p.claimed = from + uint64(n)
+	}
 }
 
 // Position returns where the next record will start. It does not wrap.

@@ -32,6 +32,7 @@ const (
 	MaxCapacity = 1 << 24
 
 	prefixSize = int(unsafe.Sizeof(prefix{}))
+	firstLine  = Align - prefixSize // of a payload, beside the prefix
 )
 
 // ErrCorrupt means that the other side wrote something impossible.
@@ -79,8 +80,9 @@ func (a *Area) MaxPayload() int { return a.maxPayload }
 
 func (a *Area) offset(position uint32) int { return int(position & (a.capacity - 1)) }
 
+// prefixAt needs no bounds check: every offset leaves the overhang after it.
 func (a *Area) prefixAt(position uint32) *prefix {
-	return (*prefix)(unsafe.Pointer(&a.mem[a.offset(position)]))
+	return (*prefix)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(a.mem)), a.offset(position)))
 }
 
 func (a *Area) payloadAt(position uint32, size int) []byte {

@@ -14,10 +14,8 @@ var CanStream = runtime.GOARCH == "arm64" || cpu.X86.HasAVX2
 // Pause tells the core that it is spinning.
 func Pause()
 
-// PrefetchWrite starts to take ownership of p's cache line.
-//
 //go:noescape
-func PrefetchWrite(p *byte)
+func prefetchLines(p *byte, n int)
 
 // streamLines copies n bytes, a positive number of lines, to a line's start.
 //

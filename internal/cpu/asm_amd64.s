@@ -6,9 +6,15 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
-TEXT ·PrefetchWrite(SB), NOSPLIT, $0-8
+TEXT ·prefetchLines(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
+	MOVQ n+8(FP), CX
+
+line:
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
+	ADDQ $64, AX
+	SUBQ $64, CX
+	JGT  line
 	RET
 
 TEXT ·streamLines(SB), NOSPLIT, $0-24

@@ -7,9 +7,15 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	ISB $15
 	RET
 
-TEXT ·PrefetchWrite(SB), NOSPLIT, $0-8
+TEXT ·prefetchLines(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
+	MOVD n+8(FP), R1
+
+line:
 	PRFM (R0), PSTL1KEEP
+	ADD  $64, R0
+	SUBS $64, R1
+	BGT  line
 	RET
 
 TEXT ·streamLines(SB), NOSPLIT, $0-24

@@ -16,6 +16,10 @@ var epoch = time.Now()
 // Now reads the monotonic clock.
 func Now() time.Duration { return time.Since(epoch) }
 
+// PrefetchWrite starts to take ownership of mem's cache lines, so that stores to
+// them will not wait. mem starts on a line and is not empty.
+func PrefetchWrite(mem []byte) { prefetchLines(unsafe.SliceData(mem), len(mem)) }
+
 // CopyStreaming is copy with stores that go around this core's cache, where the
 // CPU has them. They are ordered before any later store.
 func CopyStreaming(dst, src []byte) int {

@@ -19,7 +19,7 @@ func TestCopyStreamingIsCopyAtEveryAlignment(t *testing.T) {
 				t.Fatalf("%d bytes at offset %d: copied %d, equal %v", size, shift, n, bytes.Equal(got, want))
 			}
 			Pause()
-			if PrefetchWrite(&got[shift]); !bytes.Equal(got, want) {
+			if PrefetchWrite(got[shift:]); !bytes.Equal(got, want) {
 				t.Fatal("a prefetch changed memory")
 			}
 		}

@@ -10,7 +10,6 @@ const CanStream = false
 // Pause tells the core that it is spinning.
 func Pause() {}
 
-// PrefetchWrite starts to take ownership of a cache line.
-func PrefetchWrite(*byte) {}
+func prefetchLines(*byte, int) {}
 
 func streamLines(dst, src *byte, n int) { copy(unsafe.Slice(dst, n), unsafe.Slice(src, n)) }

@@ -3,8 +3,6 @@ package p2p
 import (
 	"context"
 	"net"
-
-	"github.com/vaderipc/vader/internal/spin"
 )
 
 // A busy connection turns quiet after this many empty polls, shared among all
@@ -27,7 +25,8 @@ func (h *Hub) RecvBuffer(ctx context.Context, tag int64) (Buffer, Status, error)
 }
 
 func (h *Hub) receive(ctx context.Context, r *receive) {
-	w := spin.Wait{Habit: &h.habit}
+	w := &r.wait
+	w.Habit = &h.habit
 	for r.err = ctx.Err(); r.err == nil; r.err = ctx.Err() {
 		result := h.round(ctx, r)
 		if result == finished {

@@ -10,21 +10,23 @@ import (
 
 	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/internal/remote"
+	"github.com/vaderipc/vader/internal/shmlink"
 	"github.com/vaderipc/vader/internal/spin"
 	"github.com/vaderipc/vader/transport"
 )
 
 // A Conn is the protocol's state for one peer. It is safe for concurrent use.
 type Conn struct {
-	hub        *Hub
-	link       transport.Link
-	shared     sharedLink // nil unless link is one
-	owner      Owner
-	handler    remote.Handler
-	puller     remote.Puller
-	peer       Limits
-	eagerLimit int
-	fragSize   int
+	hub         *Hub
+	link        transport.Link
+	shared      *shmlink.Link // link, if it is through shared memory, which can do more
+	owner       Owner
+	handler     remote.Handler
+	puller      remote.Puller
+	peer        Limits
+	eagerLimit  int
+	inlineLimit int // of the short way through shared; negative without it
+	fragSize    int
 
 	// err is why the link is no longer used. It is written under rx, tx and ctl,
 	// so any of them keeps the link's memory mapped.
@@ -51,8 +53,9 @@ type Conn struct {
 func (h *Hub) NewConn(link transport.Link, o ConnOptions) *Conn {
 	c := &Conn{
 		hub: h, link: link, owner: o.Owner, handler: o.Handler, puller: o.Puller, peer: o.Peer,
-		eagerLimit: int(min(int64(h.options.EagerLimit), o.Peer.MaxUnreceived/2, o.Peer.MaxMessage)),
-		done:       make(chan struct{}),
+		eagerLimit:  int(min(int64(h.options.EagerLimit), o.Peer.MaxUnreceived/2, o.Peer.MaxMessage)),
+		inlineLimit: -1,
+		done:        make(chan struct{}),
 	}
 	c.fragSize = h.options.FragSize
 	if link, ok := link.(streamLink); ok {
@@ -61,7 +64,8 @@ func (h *Hub) NewConn(link transport.Link, o ConnOptions) *Conn {
 	c.tx.limit.Store(uint64(o.Peer.MaxUnreceived))
 	c.rx.maxEager = int(min(h.options.MaxMessage, h.options.MaxUnreceived))
 	c.rx.creditStep = uint64(h.options.MaxUnreceived / 8)
-	if c.shared, _ = link.(sharedLink); c.shared != nil {
+	if c.shared, _ = link.(*shmlink.Link); c.shared != nil {
+		c.inlineLimit = shmlink.InlineLimit
 		c.shared.OnFile(c.receiveFile)
 	}
 	for _, habit := range [...]*spin.Habit{&c.habits.recv, &c.habits.send, &c.habits.transfer, &c.habits.call, &c.habits.serve} {

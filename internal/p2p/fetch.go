@@ -57,6 +57,7 @@ func (c *Conn) spill(m *message) {
 // fetch brings in the offer that r has claimed. It is called with rx, unlocks
 // it, and returns finished, or busy if r has to look again.
 func (c *Conn) fetch(ctx context.Context, r *receive) outcome {
+	r.wait.End()
 	m := r.message
 	var chooser *choose.Chooser
 	method, timed := choose.First, false

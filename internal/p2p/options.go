@@ -12,7 +12,6 @@ package p2p
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/vaderipc/vader/internal/remote"
@@ -75,22 +74,18 @@ type Status struct {
 	Len  int
 }
 
-// sharedLink is a link through shared memory, which can do more.
-type sharedLink interface {
-	SendFile(id uint64, file *os.File) error
-	OnFile(receive func(id uint64, file *os.File))
-	Trim() (done bool)
-	Usage() (fastbox bool, fragments, mapped int)
-	Doorbells() uint64
-	Scan(visit func(*transport.Piece))
+func matches(wanted, tag int64) bool {
+	mask, word := pattern(wanted)
+	return uint64(tag)&mask == word
+}
+
+// pattern returns the bits that a tag must have to match.
+func pattern(wanted int64) (mask, word uint64) {
+	if wanted == AnyTag {
+		return 1 << 63, 0
+	}
+	return 1<<64 - 1, uint64(wanted)
 }
 
 // streamLink is a link that pays a system call for each frame.
 type streamLink interface{ FragSize() int }
-
-func matches(wanted, tag int64) bool {
-	if wanted == AnyTag {
-		return tag >= 0
-	}
-	return tag == wanted
-}

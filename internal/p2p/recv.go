@@ -60,6 +60,7 @@ type receive struct {
 	anyPeer bool
 	seeking bool // counted among the hub's seekers
 
+	wait    spin.Wait
 	status  Status
 	block   *block
 	message *message // to copy out, or claimed
@@ -81,13 +82,53 @@ const (
 
 // Recv receives the oldest message that matches tag into buf.
 func (c *Conn) Recv(ctx context.Context, tag int64, buf []byte) (Status, error) {
+	if err := ctx.Err(); err != nil {
+		return Status{}, err
+	}
+	c.rx.mu.Lock()
+	if got, n := c.readInline(tag, buf, c.habits.recv.QuickPolls()); n >= 0 {
+		c.rx.mu.Unlock()
+		c.leave()
+		return Status{c, got, n}, nil
+	}
 	r := receive{tag: tag, buf: buf}
 	c.receive(ctx, &r)
 	return r.status, r.err
 }
 
+// readInline is the short way to receive: from the fastbox, when no match is
+// queued. It needs rx, and n is negative if that was not the case.
+func (c *Conn) readInline(tag int64, buf []byte, polls int) (got int64, n int) {
+	rx := &c.rx
+	if c.shared == nil || rx.stopped || rx.queue.head(tag) != nil {
+		return 0, -1
+	}
+	if len(buf) > rx.maxEager {
+		buf = buf[:rx.maxEager]
+	}
+	mask, wanted := pattern(tag)
+	word, n := c.shared.ReadInline(kindEager, mask, wanted, buf, polls)
+	if n >= 0 {
+		raceAcquire()
+		rx.received[PathFastbox].add(n)
+		if rx.returned += uint64(n + messageCost); rx.returned-rx.credited >= rx.creditStep {
+			c.giveCredit()
+		}
+	}
+	return int64(word), n
+}
+
+func (c *Conn) giveCredit() {
+	c.rx.credited = c.rx.returned
+	c.post(&letter{kind: kindCredit, word: c.rx.credited})
+}
+
 // RecvBuffer receives the oldest message that matches tag, whatever its size.
 func (c *Conn) RecvBuffer(ctx context.Context, tag int64) (Buffer, Status, error) {
+	if err := ctx.Err(); err != nil {
+		return Buffer{}, Status{}, err
+	}
+	c.rx.mu.Lock()
 	r := receive{tag: tag, lend: true}
 	c.receive(ctx, &r)
 	return r.block.lease(), r.status, r.err
@@ -114,11 +155,8 @@ func (c *Conn) TryRecv(tag int64, buf []byte) (Status, error) {
 	return Status{}, ErrWouldBlock
 }
 
+// receive is called with rx, and unlocks it.
 func (c *Conn) receive(ctx context.Context, r *receive) {
-	if r.err = ctx.Err(); r.err != nil {
-		return
-	}
-	c.rx.mu.Lock()
 	if c.try(ctx, r) != finished {
 		c.awaitMessage(ctx, r)
 	}
@@ -126,15 +164,17 @@ func (c *Conn) receive(ctx context.Context, r *receive) {
 }
 
 func (c *Conn) awaitMessage(ctx context.Context, r *receive) {
-	w := waiter{Wait: spin.Wait{Habit: &c.habits.recv}, tag: r.tag, events: transport.MessageArrives}
+	w := &r.wait
+	w.Habit = &c.habits.recv
 	for {
 		if w.Spin() {
 			if !c.rx.mu.TryLock() {
 				continue
 			}
 		} else {
-			s := c.enlist(&w)
-			c.sleep(ctx, &w, s, c.worthTrying(r.tag))
+			sleep := waiter{tag: r.tag, events: transport.MessageArrives}
+			s := c.enlist(&sleep)
+			c.sleep(ctx, &sleep, s, c.worthTrying(r.tag))
 			if r.err = ctx.Err(); r.err != nil {
 				break
 			}
@@ -214,6 +254,12 @@ func (r *receive) collect() {
 
 // poll looks for r's message in the queue, then in the link. It needs rx.
 func (c *Conn) poll(r *receive) outcome {
+	if !r.lend {
+		if tag, n := c.readInline(r.tag, r.buf, 0); n >= 0 {
+			r.status = Status{c, tag, n}
+			return finished
+		}
+	}
 	for range batch {
 		head := c.rx.queue.head(r.tag)
 		if head != nil {
@@ -344,7 +390,6 @@ func (c *Conn) account(r *receive, tag int64, size int, path Path, cost int) {
 	rx := &c.rx
 	rx.received[path].add(size)
 	if rx.returned += uint64(cost); rx.returned-rx.credited >= rx.creditStep {
-		rx.credited = rx.returned
-		c.post(&letter{kind: kindCredit, word: rx.credited})
+		c.giveCredit()
 	}
 }

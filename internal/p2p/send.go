@@ -74,10 +74,38 @@ func (c *Conn) Send(ctx context.Context, tag int64, msg []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(msg) <= c.eagerLimit && tag != AnyTag && c.writeEager(tag, msg, nil, len(msg), false) == written {
+	if len(msg) <= c.eagerLimit && tag != AnyTag && c.writeWhole(tag, msg) == written {
 		return nil
 	}
 	return c.send(ctx, newOutgoing(tag, msg, nil, len(msg)))
+}
+
+// writeWhole is writeEager with a short way into the fastbox.
+func (c *Conn) writeWhole(tag int64, msg []byte) verdict {
+	tx := &c.tx
+	if len(msg) > c.inlineLimit {
+		return c.writeEager(tag, msg, nil, len(msg), false)
+	}
+	tx.mu.Lock()
+	spent := tx.spent + uint64(len(msg)+messageCost)
+	if raceRelease(); tx.attention || spent > tx.limit.Load() || !c.shared.WriteInline(kindEager, uint64(tag), msg) {
+		tx.mu.Unlock()
+		return c.writeEager(tag, msg, nil, len(msg), false)
+	}
+	tx.spent = spent
+	tx.count(PathFastbox, len(msg))
+	if !c.tidy.running.Load() {
+		c.tidyIfWorthIt()
+	}
+	tx.mu.Unlock()
+	return written
+}
+
+// tidyIfWorthIt needs tx.
+func (c *Conn) tidyIfWorthIt() {
+	if c.tx.spent-c.tx.tidiedAt > tidyAfter {
+		c.tidy.start(c)
+	}
 }
 
 // SendVec sends the parts as one message.
@@ -106,10 +134,10 @@ func (c *Conn) TrySend(tag int64, msg []byte) error {
 		}
 		return errNeverAtOnce
 	}
-	v := c.writeEager(tag, msg, nil, len(msg), false)
+	v := c.writeWhole(tag, msg)
 	if v == noCredit {
 		c.readCredit()
-		v = c.writeEager(tag, msg, nil, len(msg), false)
+		v = c.writeWhole(tag, msg)
 	}
 	switch v {
 	case written:
@@ -264,9 +292,8 @@ func (c *Conn) writeMessage(kind transport.Kind, word uint64, head []byte, tail 
 	if outcome == transport.NoRoom {
 		return noRoom, outcome
 	}
-	if tx.spent = spent; spent-tx.tidiedAt > tidyAfter {
-		c.tidy.start(c)
-	}
+	tx.spent = spent
+	c.tidyIfWorthIt()
 	return written, outcome
 }
 

@@ -10,9 +10,11 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vaderipc/vader/fbox"
 	"github.com/vaderipc/vader/frag"
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/ring"
 	"github.com/vaderipc/vader/shm"
 	"github.com/vaderipc/vader/transport"
@@ -30,6 +32,10 @@ type Link struct {
 	writers [2]writer
 	readers [2]reader
 	peeked  *reader
+
+	unanswered int // waits for a message since the last write
+	_          [cpu.Line]byte
+	wrote      atomic.Bool // since the last wait
 
 	local, remote *side
 	socket        *socket
@@ -69,7 +75,7 @@ func New(conn *net.UnixConn, segment *shm.Segment, o Options) (*Link, error) {
 			lane:     transport.Lane(lane),
 		}
 	}
-	l.writers[transport.Control].inlineLimit = inlineLimit
+	l.writers[transport.Control].inlineLimit = InlineLimit
 	return l, nil
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vaderipc/vader/fbox"
 	"github.com/vaderipc/vader/frag"
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/ring"
 	"github.com/vaderipc/vader/transport"
 )
@@ -38,6 +39,63 @@ func (l *Link) Peek(lane transport.Lane) *transport.Piece {
 	}
 	l.peeked = r
 	return &r.piece
+}
+
+// ReadInline is the short way to receive. If the oldest message frame is whole in
+// the fastbox, is of this kind, has word&mask == wanted and fits buf, it copies and
+// consumes the frame. Otherwise n is negative, and Peek has the last word. On an
+// empty link it first waits for so many polls.
+func (l *Link) ReadInline(kind transport.Kind, mask, wanted uint64, buf []byte, polls int) (word uint64, n int) {
+	r := &l.readers[transport.Messages]
+	if r.Empty() && (polls == 0 || !l.await(polls)) {
+		return 0, -1
+	}
+	data, meta, word, ok := r.Peek()
+	if !ok || meta != uint32(kind)|uint32(len(data))<<lenShift || word&mask != wanted || len(data) > len(buf) || !r.Promoted() || r.offset > 0 {
+		return 0, -1
+	}
+	copy(buf, data)
+	if r.Consume(len(data)) {
+		r.Publish()
+		l.announce(transport.MessageRoom)
+	}
+	return word, len(data)
+}
+
+// await polls the message lane until it has a record, or the control lane has.
+func (l *Link) await(polls int) bool {
+	l.Lag()
+	for ; polls > 0; polls-- {
+		if cpu.Pause(); !l.readers[transport.Messages].Empty() {
+			return true
+		}
+		if !l.readers[transport.Control].Empty() {
+			break
+		}
+	}
+	return false
+}
+
+const (
+	lagAfter  = 4 // waits in a row with no write between, which make a stream
+	lagPauses = 64
+)
+
+// Lag is for a reader that has found the message lane empty. In a one-way stream
+// it pauses, because a reader on the writer's heels takes each line from it just
+// before it is written. A reader that answers never pauses. It counts as a Peek.
+func (l *Link) Lag() {
+	switch {
+	case l.wrote.Load():
+		l.wrote.Store(false)
+		l.unanswered = 0
+	case l.unanswered < lagAfter:
+		l.unanswered++
+	default:
+		for range lagPauses {
+			cpu.Pause()
+		}
+	}
 }
 
 // decode turns the oldest record into r.piece.

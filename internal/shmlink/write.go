@@ -13,10 +13,12 @@ import (
 	"github.com/vaderipc/vader/transport"
 )
 
+// InlineLimit is the most payload that goes in a fastbox or the control ring.
+const InlineLimit = 1024
+
 const (
-	inlineLimit  = 1024 // the most payload that goes in a fastbox or the control ring
-	minPiece     = 4096 // a fragment is published piece by piece, so both cores copy at once
-	maxPieces    = 8
+	minPiece     = 4096 // a message's fragment is published piece by piece, so both cores copy at once
+	maxPieces    = 4
 	minStreaming = 2048 // below this, going around the cache never pays
 	trimSlack    = 16 << 10
 
@@ -41,7 +43,7 @@ func (l *Link) Write(kind transport.Kind, word uint64, head []byte, tail [][]byt
 		size += len(part)
 	}
 	if !w.Promoted() && w.Promote() {
-		w.inlineLimit = min(inlineLimit, w.MaxPayload())
+		w.inlineLimit = min(InlineLimit, w.MaxPayload())
 	}
 	meta, outcome := uint32(kind)|uint32(size)<<lenShift, transport.Written
 	switch {
@@ -66,7 +68,28 @@ func (l *Link) Write(kind transport.Kind, word uint64, head []byte, tail [][]byt
 		w.CountSend()
 	}
 	l.announce(lane.Arrives())
+	l.noteWrite()
 	return outcome
+}
+
+// WriteInline is the short way for a message frame that fits the fastbox. If it
+// reports false, Write has the last word.
+func (l *Link) WriteInline(kind transport.Kind, word uint64, payload []byte) bool {
+	w := &l.writers[transport.Messages]
+	if len(payload) > w.inlineLimit || !w.Promoted() || !w.Write(uint32(kind)|uint32(len(payload))<<lenShift, word, payload) {
+		return false
+	}
+	if l.remote.alarm.Trip(transport.MessageArrives) {
+		l.socket.ring()
+	}
+	l.noteWrite()
+	return true
+}
+
+func (l *Link) noteWrite() {
+	if !l.wrote.Load() {
+		l.wrote.Store(true)
+	}
 }
 
 func (l *Link) noRoom(w *writer) transport.Outcome {
@@ -77,7 +100,10 @@ func (l *Link) noRoom(w *writer) transport.Outcome {
 }
 
 func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gather) bool {
-	piece := max(minPiece, (size/maxPieces+cpu.Line)&^(cpu.Line-1))
+	piece := size // a transfer has many fragments, which overlap as they are
+	if transport.Kind(meta).Lane() == transport.Messages {
+		piece = max(minPiece, (size/maxPieces+cpu.Line)&^(cpu.Line-1))
+	}
 	if !w.HasRoom((size+piece-1)/piece, referenceSize) {
 		return false
 	}

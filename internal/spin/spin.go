@@ -64,12 +64,13 @@ func (p *Policy) breathe(now time.Duration, spinning int32) {
 
 // A Habit remembers how one kind of wait has gone. It is safe for concurrent use.
 type Habit struct {
-	policy  *Policy
-	quick   int
-	losses  atomic.Int32
-	crowded atomic.Bool // the peer seems to share this core
-	company company
-	waits   atomic.Uint32
+	policy   *Policy
+	quick    int
+	losses   atomic.Int32
+	crowded  atomic.Bool // the peer seems to share this core
+	company  company
+	waits    atomic.Uint32
+	ownPolls atomic.Int32
 }
 
 // Init readies the habit. Cheap says that a poll costs far less than reading the clock.
@@ -79,6 +80,10 @@ func (h *Habit) Init(policy *Policy, cheap bool) {
 		h.quick = quickPolls
 	}
 }
+
+// QuickPolls returns how often a caller may poll by itself, with the spin hint
+// between, before it starts a Wait.
+func (h *Habit) QuickPolls() int { return int(h.ownPolls.Load()) }
 
 // A Wait is one spell of waiting. Set Habit, call Spin between polls, then End.
 type Wait struct {
@@ -191,6 +196,14 @@ func (w *Wait) end() {
 		h.losses.Store(min(losses+1, maxLosses))
 	case losses != 0:
 		h.losses.Store(0)
+	}
+	// With one processor every wait has to count, for the other goroutines' sake.
+	var polls int32
+	if h.losses.Load() == 0 && !h.crowded.Load() && !h.company.present() && h.policy.procs.Load() > 1 {
+		polls = int32(h.quick)
+	}
+	if h.ownPolls.Load() != polls {
+		h.ownPolls.Store(polls)
 	}
 	*w = Wait{Habit: h}
 }
