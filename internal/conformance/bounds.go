@@ -11,12 +11,13 @@ import (
 func boundCases() []Case {
 	return []Case{
 		both("EagerSendDoesNotWaitForItsReceive", scarceCredit, sendBeforeReceiving),
+		{Name: "CancelledSendsLeaveRoom", A: receiveAfterSync, B: cancelManyThenSend},
 		{Name: "FloodCannotGrowTheReceiver", Needs: Processes, Tune: scarceCredit, A: measureFlood, B: floodUnheard},
 		{Name: "BacklogDoesNotStopAnotherTag", Tune: scarceCredit, A: receivePastBacklog, B: sendPastBacklog},
 		{Name: "SendsBeyondMaxPendingWaitTheirTurn", Tune: fewPending, A: receiveFromMany, B: sendFromMany},
 		{Name: "StoppedPeerIsNotDead", Needs: Stopping, Tune: scarceCredit, A: callStoppedPeer, B: receiveAfterStop},
 		{Name: "StoppedSenderHoldsUpNoReceive", Needs: Stopping, A: receiveFromStopped, B: sendLargeAndBeStopped},
-		{Name: "SteadyTrafficDoesNotAllocate", Needs: Processes, A: countAllocations, B: echoUntilClosed},
+		{Name: "SteadyTrafficDoesNotAllocate", Needs: Processes | NoAllocation, A: countAllocations, B: echoUntilClosed},
 	}
 }
 
@@ -38,6 +39,19 @@ func sendBeforeReceiving(e *End) {
 		e.expect(2, message{2, 0, 0})
 		e.Sync()
 	}
+}
+
+// cancelManyThenSend leaves only offers and their aborts in the link.
+func cancelManyThenSend(e *End) {
+	data := make([]byte, large)
+	e.Parallel(100, func(int) { e.Want(e.Peer.Send(e.Brief(), 1, data), context.DeadlineExceeded) })
+	e.send(lastWord)
+	e.Sync()
+}
+
+func receiveAfterSync(e *End) {
+	e.Sync()
+	e.expect(1, lastWord)
 }
 
 func floodUnheard(e *End) {

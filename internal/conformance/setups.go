@@ -28,7 +28,7 @@ func Setups() []Setup {
 			},
 		},
 		{
-			Name: "unix", Offers: processes, Transport: "unix",
+			Name: "unix", Offers: processes | NoAllocation, Transport: "unix",
 			Configure: func(_ *End, cfg *vader.Config) { cfg.Transports = "unix" },
 		},
 	}
@@ -36,7 +36,7 @@ func Setups() []Setup {
 		return setups
 	}
 	shared := func(name string, configure func(*End, *vader.Config)) Setup {
-		return Setup{Name: name, Offers: processes | OutlivesSender, Transport: "shm", Configure: configure}
+		return Setup{Name: name, Offers: processes | OutlivesSender | NoAllocation, Transport: "shm", Configure: configure}
 	}
 	setups = append(setups,
 		shared("fastbox", nil),

@@ -43,6 +43,8 @@ const (
 	Death
 	// Stopping means that [End.WhileStopped] works.
 	Stopping
+	// NoAllocation means that steady traffic allocates nothing, which crypto/tls cannot offer.
+	NoAllocation
 )
 
 // A Case is one check of a promise. Its functions run at the same time, each

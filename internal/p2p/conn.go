@@ -196,7 +196,7 @@ func (c *Conn) await(ctx context.Context, w *waiter, try func() bool) error {
 			c.assist(w)
 			continue
 		}
-		if w.nudge || w.events == transport.ControlRoom { // only the peer's library makes that room
+		if w.nudge || c.needsLibraryForRoom(w.events) {
 			w.nudge = false
 			c.nudge()
 		}
@@ -206,4 +206,9 @@ func (c *Conn) await(ctx context.Context, w *waiter, try func() bool) error {
 		}
 	}
 	return nil
+}
+
+// needsLibraryForRoom reports whether room may depend on the peer's library, not its receives.
+func (c *Conn) needsLibraryForRoom(events transport.Events) bool {
+	return events == transport.ControlRoom || events == transport.MessageRoom && c.tx.aborted.Load()
 }

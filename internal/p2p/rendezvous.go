@@ -85,6 +85,10 @@ func (c *Conn) flushAborts() {
 	for len(left) > 0 && c.link.Write(kindAbort, left[0], nil, nil) != transport.NoRoom {
 		left = left[1:]
 	}
+	if len(left) < len(c.rx.aborts) {
+		c.tx.aborted.Store(true)
+		c.link.Nudge() // for clearOffers
+	}
 	c.rx.aborts, c.tx.aborts = append(c.rx.aborts[:0], left...), len(left)
 	c.tx.mu.Unlock()
 	if len(left) == 0 {

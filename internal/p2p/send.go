@@ -28,6 +28,8 @@ type sender struct {
 	sent      [NumPaths]Count
 	sizes     [65]uint64
 
+	aborted atomic.Bool // the lane may be full of cancelled sends, which only a nudge clears
+
 	turn   bool     // a send that had to sleep goes next, lest smaller ones starve it
 	aborts int      // len(rx.aborts): they go before anything else
 	parts  [][]byte // copies of callers' slices, which so stay off the heap

@@ -46,6 +46,21 @@ func (c *Conn) attend() {
 		c.wakeAll(&c.rx.sleepers.room[lane])
 	}
 	c.settle()
+	if c.wantedEvents()&transport.MessageArrives == 0 {
+		c.clearOffers()
+	}
+}
+
+// clearOffers takes offers and aborts from the head of the message lane, so that
+// cancelled sends cannot fill it while nobody receives. It needs rx.
+func (c *Conn) clearOffers() {
+	for n := 0; n < maxTries && !c.rx.stopped; n++ {
+		p := c.link.Peek(transport.Messages)
+		if p == nil || p.Kind != kindOffer && p.Kind != kindAbort {
+			return
+		}
+		c.takeIn(p, nil)
+	}
 }
 
 // linger polls while the peer keeps asking for service, so that it need not ring.
