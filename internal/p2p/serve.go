@@ -25,14 +25,14 @@ func (c *Conn) serve() {
 		}
 		c.rx.mu.Lock()
 		c.rx.sleepers.armed = 0
-		served := c.rx.served
+		served, woken := c.rx.served, c.rx.sleepers.woken
 		c.weighDoorbell()
 		c.attend()
 		if c.rx.trimLater {
 			c.rx.trimLater = false
 			c.tidy.start(c)
 		}
-		busy := c.rx.served != served
+		busy := c.rx.served != served && c.rx.sleepers.woken == woken
 		c.rx.mu.Unlock()
 		if busy {
 			c.linger(&w)
@@ -64,6 +64,7 @@ func (c *Conn) clearOffers() {
 }
 
 // linger polls while the peer keeps asking for service, so that it need not ring.
+// It stops once it has woken a caller, who is next in line for this processor.
 func (c *Conn) linger(w *spin.Wait) {
 	w.End()
 	deadline := cpu.Now() + maxLinger
@@ -71,12 +72,18 @@ func (c *Conn) linger(w *spin.Wait) {
 		if !c.rx.mu.TryLock() {
 			continue
 		}
+		woken := c.rx.sleepers.woken
 		busy := c.progress()
 		c.dispatch()
 		if busy {
 			c.wakeAll(&c.rx.sleepers.room[transport.Messages])
 		}
+		relieved := c.rx.sleepers.woken != woken
 		c.rx.mu.Unlock()
+		if relieved {
+			w.End()
+			break
+		}
 		if busy {
 			w.End()
 			if rounds++; rounds%16 == 0 && cpu.Now() > deadline {

@@ -77,6 +77,7 @@ type sleepers struct {
 	transfers list[sleeper]    // receivers in mid-transfer
 	wanted    [4]int           // by event's bit
 	armed     transport.Events // asked of the link since its last Wait
+	woken     uint64
 }
 
 func (z *sleepers) count(events transport.Events, delta int) {
@@ -135,6 +136,7 @@ func (c *Conn) delist(s *sleeper) {
 func (c *Conn) wake(s *sleeper) {
 	if s != nil {
 		c.delist(s)
+		c.rx.sleepers.woken++
 		c.rx.backoff.reset()
 		s.wake <- struct{}{}
 	}
