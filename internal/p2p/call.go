@@ -14,6 +14,10 @@ import (
 // after a cancellation.
 const maxGet = 8 << 20
 
+// promptPatience is how much longer a call waits to nudge an owner that answered
+// the last one without. A needless nudge delays the next answer, and so breeds more.
+const promptPatience = 20 * time.Microsecond
+
 // Call implements [remote.Caller].
 func (c *Conn) Call(ctx context.Context, req remote.Request) (remote.Reply, error) {
 	l := letter{kind: kindCall, word: uint64(req.Op) << idBits}
@@ -70,17 +74,23 @@ func (c *Conn) call(ctx context.Context, l *letter, dst []byte) (remote.Reply, e
 		return remote.Reply{}, err
 	}
 	l.word |= o.id
-	return c.awaitReply(ctx, o, c.writeControl(ctx, l, nil, nil), len(dst))
+	return c.awaitReply(ctx, o, c.writeControl(ctx, l, nil, nil), 0)
 }
 
-// awaitReply finishes a call that moves so many bytes. If err is not nil, its
+// awaitReply finishes a call that has sent so many bytes. If err is not nil, its
 // request was never written whole.
 func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int) (remote.Reply, error) {
 	asked := err == nil
 	if asked {
 		// An owner that is polling moves at least four bytes a nanosecond.
 		w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: true, nudgeAfter: time.Duration(size / 4)}
-		_, err = c.awaitAnswer(ctx, &w, o)
+		prompt := c.answeredUnasked.Load()
+		if prompt {
+			w.nudgeAfter += promptPatience
+		}
+		if _, err = c.awaitAnswer(ctx, &w, o); w.nudge != prompt {
+			c.answeredUnasked.Store(w.nudge)
+		}
 	}
 
 	c.rx.mu.Lock()
@@ -108,28 +118,31 @@ func (c *Conn) takeReply(p *transport.Piece) error {
 		return violation("reply to no call")
 	}
 	if p.Kind == kindGot {
-		if o.abandoned {
+		if !o.abandoned {
+			if len(p.Data) > len(o.dst) {
+				return violation("more than a get asked for")
+			}
+			c.rx.served++
+			o.dst = o.dst[copy(o.dst, p.Data):]
+		}
+		if p.Word&lastGot == 0 || !p.Last() {
 			return nil
 		}
-		if len(p.Data) > len(o.dst) {
-			return violation("more than a get asked for")
+	} else {
+		n := p.Len / 8
+		if n > len(o.reply.Values) || !hasFields(p, n) {
+			return badFrame(p)
 		}
-		c.rx.served++
-		o.dst = o.dst[copy(o.dst, p.Data):]
-		return nil
+		for i := range n {
+			o.reply.Values[i] = field(p.Data, i)
+		}
+		o.reply.Status = remote.Status(p.Word >> idBits)
+		o.wantsFile = p.Word&withFile != 0 && c.shared != nil
 	}
-	n := p.Len / 8
-	if n > len(o.reply.Values) || !hasFields(p, n) {
-		return badFrame(p)
-	}
-	for i := range n {
-		o.reply.Values[i] = field(p.Data, i)
-	}
-	o.reply.Status = remote.Status(p.Word >> idBits)
 	if o.reply.Status == remote.OK && len(o.dst) > 0 {
 		return violation("less than a get asked for")
 	}
-	o.hasReply, o.wantsFile = true, p.Word&withFile != 0 && c.shared != nil
+	o.hasReply = true
 	c.finishCall(o)
 	return nil
 }

@@ -25,9 +25,10 @@ type letter struct {
 	fields fields
 
 	// A get being answered: what is left to send before its reply.
-	key    remote.Key
-	offset int64
-	left   int
+	key      remote.Key
+	offset   int64
+	left     int
+	answered bool // all was sent, so it needs none
 }
 
 // A cursor walks a payload that is in several slices, take bytes at a time.
@@ -139,7 +140,7 @@ func (c *Conn) flush() (moved bool) {
 			}
 			continue
 		}
-		if c.tryControl(l, nil) != written {
+		if !l.answered && c.tryControl(l, nil) != written {
 			break
 		}
 		o.next++

@@ -29,7 +29,7 @@ const (
 	kindCall                                                  // word: id and operation; target, two arguments
 	kindPut                                                   // word: id and morePut; target, bytes
 	kindGet                                                   // word: id; target, size
-	kindGot                                                   // word: id; the next bytes asked for
+	kindGot                                                   // word: id and lastGot; the next bytes asked for
 	kindReply                                                 // word: id, status and withFile; values, less trailing zeros
 	kindArena                                                 // word: how much of the loan arena is mapped
 )
@@ -39,6 +39,7 @@ const (
 	idMask   = 1<<idBits - 1
 	withFile = 1 << 63 // in a reply: a file comes over the socket under this id
 	morePut  = 1 << 63 // in a put: not its last fragment
+	lastGot  = 1 << 63 // in a got: it ends the get, and no reply follows
 	arenaID  = 1 << 63 // in a file's id: the loan arena, with its size
 
 	targetSize = len(remote.Key{}) + 8 // a key and an offset

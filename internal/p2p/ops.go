@@ -133,7 +133,7 @@ func (c *Conn) answer(o *op, state opState) {
 }
 
 func (c *Conn) awaitAnswer(ctx context.Context, w *waiter, o *op) (state opState, err error) {
-	w.list, w.events = &o.waiting, transport.ControlArrives
+	w.op, w.list, w.events = o, &o.waiting, transport.ControlArrives
 	err = c.await(ctx, w, func() bool { state = o.state.Load(); return state != unanswered })
 	if err == nil && state == failed {
 		err = c.Err()

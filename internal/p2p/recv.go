@@ -44,6 +44,7 @@ type receiver struct {
 	backoff    backoff
 	unattended int    // unfinished things that no caller waits for
 	served     uint64 // pieces that asked for service
+	callers    uint32 // changes when one is woken, or reads the control lane
 	settling   bool
 	trimLater  bool
 
@@ -277,7 +278,7 @@ func (c *Conn) poll(r *receive) outcome {
 		p := c.link.Peek(transport.Messages)
 		switch {
 		case p == nil:
-			if c.progress() {
+			if c.rx.callers++; c.progress() {
 				return busy
 			}
 			return nothing

@@ -111,12 +111,17 @@ func (c *Conn) sendGot(get *letter) bool {
 		get.word, get.left = get.word|uint64(status)<<idBits, 0
 		return true
 	}
-	v := c.tryControl(&letter{kind: kindGot, word: get.word}, &cursor{head: data, take: n})
+	got := letter{kind: kindGot, word: get.word}
+	if n == get.left {
+		got.word |= lastGot
+	}
+	v := c.tryControl(&got, &cursor{head: data, take: n})
 	c.handler.Return()
 	if v != written {
 		return false
 	}
 	c.rx.served++
 	get.offset, get.left = get.offset+int64(n), get.left-n
+	get.answered = get.left == 0
 	return true
 }

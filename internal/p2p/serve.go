@@ -25,17 +25,17 @@ func (c *Conn) serve() {
 		}
 		c.rx.mu.Lock()
 		c.rx.sleepers.armed = 0
-		served, woken := c.rx.served, c.rx.sleepers.woken
+		served, callers := c.rx.served, c.rx.callers
 		c.weighDoorbell()
 		c.attend()
 		if c.rx.trimLater {
 			c.rx.trimLater = false
 			c.tidy.start(c)
 		}
-		busy := c.rx.served != served && c.rx.sleepers.woken == woken
+		busy := c.rx.served != served && c.rx.callers == callers
 		c.rx.mu.Unlock()
 		if busy {
-			c.linger(&w)
+			c.linger(&w, callers)
 		}
 	}
 }
@@ -64,21 +64,20 @@ func (c *Conn) clearOffers() {
 }
 
 // linger polls while the peer keeps asking for service, so that it need not ring.
-// It stops once it has woken a caller, who is next in line for this processor.
-func (c *Conn) linger(w *spin.Wait) {
+// It stops once a caller has polled or been woken: they would fight for a core.
+func (c *Conn) linger(w *spin.Wait, callers uint32) {
 	w.End()
 	deadline := cpu.Now() + maxLinger
 	for rounds := 1; w.Spin(); {
 		if !c.rx.mu.TryLock() {
 			continue
 		}
-		woken := c.rx.sleepers.woken
 		busy := c.progress()
 		c.dispatch()
 		if busy {
 			c.wakeAll(&c.rx.sleepers.room[transport.Messages])
 		}
-		relieved := c.rx.sleepers.woken != woken
+		relieved := c.rx.callers != callers
 		c.rx.mu.Unlock()
 		if relieved {
 			w.End()

@@ -68,6 +68,15 @@ type waiter struct {
 	expired    bool
 	slept      bool
 	send       *outgoing // the send that sleeping blocks, if any
+	op         *op       // whose answer it awaits, if any
+}
+
+// unfilled is how much of a get has yet to come. It needs rx.
+func (w *waiter) unfilled() int {
+	if w.op == nil {
+		return 0
+	}
+	return len(w.op.dst)
 }
 
 // sleepers is a connection's sleeping goroutines. It is guarded by rx.
@@ -77,7 +86,6 @@ type sleepers struct {
 	transfers list[sleeper]    // receivers in mid-transfer
 	wanted    [4]int           // by event's bit
 	armed     transport.Events // asked of the link since its last Wait
-	woken     uint64
 }
 
 func (z *sleepers) count(events transport.Events, delta int) {
@@ -136,7 +144,7 @@ func (c *Conn) delist(s *sleeper) {
 func (c *Conn) wake(s *sleeper) {
 	if s != nil {
 		c.delist(s)
-		c.rx.sleepers.woken++
+		c.rx.callers++
 		c.rx.backoff.reset()
 		s.wake <- struct{}{}
 	}
@@ -168,10 +176,15 @@ func (c *Conn) assist(w *waiter) {
 	if !c.rx.mu.TryLock() {
 		return
 	}
+	left := w.unfilled()
 	if !c.progress() && w.events&transport.MessageArrives != 0 {
 		c.drain(transport.Messages, 1)
 	}
+	flowing := w.unfilled() < left
 	c.rx.mu.Unlock()
+	if flowing { // so the time spent so far was not wasted
+		w.End()
+	}
 }
 
 func (c *Conn) nudgeIfLate(w *waiter) {
