@@ -38,6 +38,8 @@ func (c *Conn) rendezvous(ctx context.Context, out *outgoing) error {
 	} else if offered && c.err == nil {
 		c.rx.aborts = append(c.rx.aborts, id)
 		c.tx.aborts, c.tx.attention = len(c.rx.aborts), true
+		c.tx.aborted.Store(true)
+		c.link.Nudge() // offers may fill the lane; see clearOffers
 	}
 	c.tx.mu.Unlock()
 	c.closeOp(&c.rx.offers, o)
@@ -86,7 +88,6 @@ func (c *Conn) flushAborts() {
 		left = left[1:]
 	}
 	if len(left) < len(c.rx.aborts) {
-		c.tx.aborted.Store(true)
 		c.link.Nudge() // for clearOffers
 	}
 	c.rx.aborts, c.tx.aborts = append(c.rx.aborts[:0], left...), len(left)
