@@ -1,6 +1,9 @@
 package group
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 const (
 	// segmentSize is the length of the messages that carry a reduction.
@@ -27,8 +30,12 @@ func pieces(b []byte, size int) int { return (len(b) + size - 1) / size }
 
 func (g *Group) broadcastLong(values []byte) error {
 	at := g.narrowPlace(g.collective.header.root)
-	for i := range pieces(values, relaySize) {
-		part := piece(values, i, relaySize)
+	size := relaySize
+	if slices.ContainsFunc(g.members, func(m member) bool { return m.Crowded }) {
+		size = segmentSize // sent without waiting for the receiver to get a CPU
+	}
+	for i := range pieces(values, size) {
+		part := piece(values, i, size)
 		if at.parent != noRank {
 			if err := g.recvPart(at.parent, part, nil); err != nil {
 				return err
