@@ -77,7 +77,7 @@ func (c *Conn) read(ctx context.Context, p []byte) (int, error) {
 			c.readEnded = true
 			return 0, io.EOF
 		case err == nil:
-			return status.Len, nil
+			return status.Len + c.gather(p[status.Len:]), nil
 		case !errors.Is(err, io.ErrShortBuffer):
 			return 0, err
 		}
@@ -88,6 +88,19 @@ func (c *Conn) read(ctx context.Context, p []byte) (int, error) {
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]
 	return n, nil
+}
+
+// gather adds the messages that have arrived and fit, as a socket's Read would.
+// The next read meets any error again.
+func (c *Conn) gather(p []byte) (n int) {
+	for n < len(p) && !c.readEnded {
+		status, err := c.peer.TryRecv(streamTag, p[n:])
+		if err != nil {
+			break
+		}
+		n, c.readEnded = n+status.Len, status.Len == 0
+	}
+	return n
 }
 
 func (c *Conn) readAhead(ctx context.Context, size int) error {

@@ -69,6 +69,25 @@ func TestCloseWriteLeavesTheOtherDirectionOpen(t *testing.T) {
 	}
 }
 
+func TestOneReadTakesAllTheWritesThatFit(t *testing.T) {
+	a, b := pair(t, vader.Config{}, "")
+	for _, word := range []string{"one ", "two ", "three ", "four"} {
+		must(io.WriteString(a, word))
+	}
+	a.CloseWrite()
+	a.Close()
+	<-b.Peer().Done()
+	buf := make([]byte, 12)
+	for _, want := range []string{"one two ", "three four"} {
+		if got := buf[:must(b.Read(buf))]; string(got) != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if n, err := b.Read(buf); n != 0 || err != io.EOF {
+		t.Errorf("at the end: %d, %v", n, err)
+	}
+}
+
 func TestErrorsAreThoseOfASocket(t *testing.T) {
 	a, b := pair(t, vader.Config{}, "")
 	a.SetReadDeadline(time.Now().Add(time.Millisecond))
