@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/vaderipc/vader"
@@ -11,10 +9,7 @@ import (
 	"github.com/vaderipc/vader/internal/testenv"
 )
 
-// The example keeps every promise but one: for simplicity it allocates each frame.
-var cases = slices.DeleteFunc(conformance.Messages(), func(c conformance.Case) bool { return strings.Contains(c.Name, "NotAllocate") })
-
-var suite = conformance.Suite{Role: "promises", Cases: cases, Setups: []conformance.Setup{{
+var suite = conformance.Suite{Role: "promises", Cases: conformance.Messages(), Setups: []conformance.Setup{{
 	Name: "deflate", Transport: "deflate", Address: "tcp://127.0.0.1:0",
 	Offers: conformance.Processes | conformance.Death,
 	Configure: func(_ *conformance.End, cfg *vader.Config) {

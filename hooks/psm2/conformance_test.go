@@ -16,7 +16,7 @@ func byName(_ *conformance.End, cfg *vader.Config) {
 
 var overLibrary = conformance.Setup{
 	Name:      "psm2",
-	Offers:    conformance.Processes | conformance.Death | conformance.Stopping,
+	Offers:    conformance.Processes | conformance.Death | conformance.Stopping | conformance.NoAllocation,
 	Address:   "tcp://127.0.0.1:0",
 	Transport: Name,
 	Configure: byName,

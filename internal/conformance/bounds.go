@@ -51,7 +51,7 @@ func cancelManyThenSend(e *End) {
 
 func receiveAfterSync(e *End) {
 	e.Sync()
-	e.expect(1, lastWord)
+	e.expectBuffer(1, lastWord).Release() // of any size: an abort may still be on its way
 }
 
 func floodUnheard(e *End) {

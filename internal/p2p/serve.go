@@ -45,10 +45,10 @@ func (c *Conn) attend() {
 	for lane := range c.rx.sleepers.room {
 		c.wakeAll(&c.rx.sleepers.room[lane])
 	}
-	c.settle()
 	if c.wantedEvents()&transport.MessageArrives == 0 {
 		c.clearOffers()
 	}
+	c.settle()
 }
 
 // clearOffers takes offers and aborts from the head of the message lane, so that
@@ -72,8 +72,8 @@ func (c *Conn) linger(w *spin.Wait, callers uint32) {
 		if !c.rx.mu.TryLock() {
 			continue
 		}
-		busy := c.progress()
 		c.dispatch()
+		busy := c.progress()
 		if busy {
 			c.wakeAll(&c.rx.sleepers.room[transport.Messages])
 		}
@@ -110,9 +110,11 @@ func (c *Conn) settle() {
 	c.unsettled.Store(false)
 	for !c.rx.stopped {
 		c.flushAborts()
-		more := c.drain(transport.Control, batch) == batch
-		c.flush()
-		if more = c.dispatch() || more; c.rx.stopped {
+		more := c.dispatch()
+		// Control goes last: where both lanes share a stream, a message that was
+		// peeked and left would hide the frames behind it from the link's Wait.
+		more = c.drain(transport.Control, batch) == batch || more
+		if c.flush(); c.rx.stopped {
 			return
 		}
 		missing := c.wantedEvents() &^ z.armed
