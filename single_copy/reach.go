@@ -3,6 +3,7 @@ package single_copy
 import (
 	"errors"
 
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/xpmem"
 )
 
@@ -23,9 +24,9 @@ func (mapping) mechanism() Mechanism { return Mapped }
 
 func (m mapping) move(offset int64, data []byte, put bool) error {
 	if put {
-		copy(m[offset:], data)
+		cpu.Copy(m[offset:], data)
 	} else {
-		copy(data, m[offset:])
+		cpu.Copy(data, m[offset:])
 	}
 	return nil
 }
