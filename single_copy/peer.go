@@ -13,6 +13,7 @@ import (
 
 	"github.com/vaderipc/vader/internal/fault"
 	"github.com/vaderipc/vader/internal/remote"
+	"github.com/vaderipc/vader/internal/xpmemdev"
 	"github.com/vaderipc/vader/transport"
 	"github.com/vaderipc/vader/xpmem"
 )
@@ -129,7 +130,8 @@ func (p *Peer) refused(m Mechanism) *refusal {
 
 func newRefusal(reason error) *refusal {
 	gone := errors.Is(reason, syscall.ESRCH) || errors.Is(reason, errStranger) || errors.Is(reason, os.ErrNotExist)
-	return &refusal{reason, gone || errors.Is(reason, errNoDriver)}
+	absent := errors.Is(reason, errNoDriver) || errors.Is(reason, xpmemdev.ErrPlatform)
+	return &refusal{reason, gone || absent}
 }
 
 func (p *Peer) ruledOut(m Mechanism) error {

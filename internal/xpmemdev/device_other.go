@@ -2,11 +2,4 @@
 
 package xpmemdev
 
-import (
-	"errors"
-	"fmt"
-)
-
-func openDevice() (Ioctl, error) {
-	return nil, fmt.Errorf("the driver serves 64-bit Linux only: %w", errors.ErrUnsupported)
-}
+func openDevice() (Ioctl, error) { return nil, ErrPlatform }

@@ -3,6 +3,8 @@
 package xpmemdev
 
 import (
+	"errors"
+	"fmt"
 	"structs"
 	"sync"
 	"unsafe"
@@ -10,6 +12,9 @@ import (
 
 // Path is the driver's device file.
 const Path = "/dev/xpmem"
+
+// ErrPlatform is what Open gives where there can be no driver.
+var ErrPlatform = fmt.Errorf("the driver serves 64-bit Linux only: %w", errors.ErrUnsupported)
 
 // A Request is an ioctl number, _IO('x', n).
 type Request uintptr
