@@ -47,6 +47,9 @@ func (c *Chooser) Next() (method Method, timed bool) {
 	return c.best ^ 1, true
 }
 
+// Best returns the method that has been faster.
+func (c *Chooser) Best() Method { return c.best }
+
 // Record notes that a method took so long for so many bytes or operations.
 func (c *Chooser) Record(method Method, took time.Duration, units int) {
 	costs := &c.costs[method]

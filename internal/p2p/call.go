@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/internal/remote"
 	"github.com/vaderipc/vader/internal/spin"
 	"github.com/vaderipc/vader/transport"
@@ -18,31 +19,53 @@ const maxGet = 8 << 20
 // the last one without. A needless nudge delays the next answer, and so breeds more.
 const promptPatience = 20 * time.Microsecond
 
+// quickPieces is how many pieces a call reads before it lets others have rx.
+const quickPieces = 4
+
+// A call is one request and its reply.
+type call struct {
+	letter
+	source cursor // what follows the letter
+	dst    []byte // what a get fills
+	reply  remote.Reply
+}
+
 // Call implements [remote.Caller].
 func (c *Conn) Call(ctx context.Context, req remote.Request) (remote.Reply, error) {
-	l := letter{kind: kindCall, word: uint64(req.Op) << idBits}
-	l.fields.addTarget(&req.Key, req.Offset).add(req.Args[:]...)
-	return c.call(ctx, &l, nil)
+	var k call
+	k.kind, k.word = kindCall, uint64(req.Op)<<idBits
+	k.fields.addTarget(&req.Key, req.Offset).add(req.Args[:]...)
+	err := c.call(ctx, &k)
+	return k.reply, err
 }
 
 // Move implements [remote.Caller].
 func (c *Conn) Move(ctx context.Context, key remote.Key, offset int64, data []byte, put bool) (remote.Status, error) {
-	if put {
-		return c.put(ctx, &key, offset, data)
+	if put && len(data) > c.putSize() {
+		return c.streamPut(ctx, &key, offset, data)
 	}
 	for {
+		var k call
 		n := min(len(data), maxGet)
-		l := letter{kind: kindGet}
-		l.fields.addTarget(&key, offset).add(uint64(n))
-		reply, err := c.call(ctx, &l, data[:n])
-		if data, offset = data[n:], offset+int64(n); len(data) == 0 || err != nil || reply.Status != remote.OK {
-			return statusOf(&reply), err
+		if k.fields.addTarget(&key, offset); put {
+			k.kind, k.source.head, k.source.take = kindPut, data, n
+		} else {
+			k.kind, k.dst = kindGet, data[:n]
+			k.fields.add(uint64(n))
+		}
+		err := c.call(ctx, &k)
+		status := statusOf(&k.reply)
+		if data, offset = data[n:], offset+int64(n); len(data) == 0 || err != nil || status != remote.OK {
+			return status, err
 		}
 	}
 }
 
-// put streams its fragments, and has a reply to the last one only.
-func (c *Conn) put(ctx context.Context, key *remote.Key, offset int64, data []byte) (remote.Status, error) {
+// putSize is the most data in one fragment of a put.
+func (c *Conn) putSize() int { return c.fragSize - targetSize }
+
+// streamPut sends many fragments, and has a reply to the last one only.
+func (c *Conn) streamPut(ctx context.Context, key *remote.Key, offset int64, data []byte) (remote.Status, error) {
 	o, err := c.openOp(ctx, &c.rx.calls, nil, nil)
 	if err != nil {
 		return remote.OK, err
@@ -50,13 +73,14 @@ func (c *Conn) put(ctx context.Context, key *remote.Key, offset int64, data []by
 	for source, more := (cursor{head: data}), true; more && err == nil; offset += int64(source.take) {
 		l := letter{kind: kindPut, word: o.id}
 		l.fields.addTarget(key, offset)
-		source.take = min(len(source.head), c.hub.options.FragSize-targetSize)
+		source.take = min(len(source.head), c.putSize())
 		if more = source.take < len(source.head); more {
 			l.word |= morePut
 		}
 		err = c.writeControl(ctx, &l, &source, nil)
 	}
-	reply, err := c.awaitReply(ctx, o, err, len(data))
+	var reply remote.Reply
+	err = c.awaitReply(ctx, o, err, len(data), &reply)
 	return statusOf(&reply), err
 }
 
@@ -68,48 +92,97 @@ func statusOf(reply *remote.Reply) remote.Status {
 }
 
 // call sends a request, and waits for its reply and for dst to fill.
-func (c *Conn) call(ctx context.Context, l *letter, dst []byte) (remote.Reply, error) {
-	o, err := c.openOp(ctx, &c.rx.calls, nil, dst)
-	if err != nil {
-		return remote.Reply{}, err
+func (c *Conn) call(ctx context.Context, k *call) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	l.word |= o.id
-	return c.awaitReply(ctx, o, c.writeControl(ctx, l, nil, nil), 0)
+	o, asked, done := c.callQuickly(k)
+	if done {
+		c.notePrompt(true)
+		c.leave()
+		return nil
+	}
+	if o == nil {
+		if o, err = c.openOp(ctx, &c.rx.calls, nil, k.dst); err != nil {
+			return err
+		}
+		k.word |= o.id
+	}
+	if !asked {
+		err = c.writeControl(ctx, &k.letter, &k.source, nil)
+	}
+	return c.awaitReply(ctx, o, err, k.source.take, &k.reply)
+}
+
+// callQuickly is the short way to an owner that is polling: the whole call under
+// one hold of rx. It says how far it got.
+func (c *Conn) callQuickly(k *call) (o *op, asked, done bool) {
+	polls := c.habits.call.QuickPolls()
+	if polls == 0 || !c.rx.mu.TryLock() {
+		return nil, false, false
+	}
+	defer c.rx.mu.Unlock()
+	if c.rx.stopped {
+		return nil, false, false
+	}
+	if o = c.rx.calls.take(c.peer.MaxPending); o == nil {
+		return nil, false, false
+	}
+	o.dst, k.word = k.dst, k.word|o.id
+	if c.tryControl(&k.letter, &k.source) != written {
+		return o, false, false
+	}
+	for pieces := 0; pieces < quickPieces && c.shared.AwaitControl(polls) && c.drain(transport.Control, 1) > 0; pieces++ {
+		if o.state.Load() == replied {
+			c.collectReply(o, &k.reply)
+			return o, true, true
+		}
+	}
+	return o, true, false
 }
 
 // awaitReply finishes a call that has sent so many bytes. If err is not nil, its
 // request was never written whole.
-func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int) (remote.Reply, error) {
+func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int, reply *remote.Reply) error {
 	asked := err == nil
 	if asked {
 		// An owner that is polling moves at least four bytes a nanosecond.
 		w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: true, nudgeAfter: time.Duration(size / 4)}
-		prompt := c.answeredUnasked.Load()
-		if prompt {
+		if c.answeredUnasked.Load() {
 			w.nudgeAfter += promptPatience
 		}
-		if _, err = c.awaitAnswer(ctx, &w, o); w.nudge != prompt {
-			c.answeredUnasked.Store(w.nudge)
-		}
+		_, err = c.awaitAnswer(ctx, &w, o)
+		c.notePrompt(w.nudge)
 	}
 
 	c.rx.mu.Lock()
 	defer c.rx.mu.Unlock()
-	if asked && o.state.Load() == unanswered { // it keeps its place until the reply
+	switch {
+	case err == nil:
+		c.collectReply(o, reply)
+	case asked && o.state.Load() == unanswered: // it keeps its place until the reply
 		o.abandoned, o.dst = true, nil
 		c.rx.unattended++
 		c.link.Nudge()
 		c.settle()
-		return remote.Reply{}, err
+	default:
+		c.closeOp(&c.rx.calls, o)
 	}
-	var reply remote.Reply
-	if err == nil {
-		raceAcquire()
-		reply = o.reply
-		reply.File, o.file = o.file, nil
+	return err
+}
+
+func (c *Conn) notePrompt(unasked bool) {
+	if c.answeredUnasked.Load() != unasked {
+		c.answeredUnasked.Store(unasked)
 	}
+}
+
+// collectReply closes a call that was answered. It needs rx.
+func (c *Conn) collectReply(o *op, reply *remote.Reply) {
+	raceAcquire()
+	*reply = o.reply
+	reply.File, o.file = o.file, nil
 	c.closeOp(&c.rx.calls, o)
-	return reply, err
 }
 
 func (c *Conn) takeReply(p *transport.Piece) error {
@@ -123,7 +196,7 @@ func (c *Conn) takeReply(p *transport.Piece) error {
 				return violation("more than a get asked for")
 			}
 			c.rx.served++
-			o.dst = o.dst[copy(o.dst, p.Data):]
+			o.dst = o.dst[cpu.Copy(o.dst, p.Data):]
 		}
 		if p.Word&lastGot == 0 || !p.Last() {
 			return nil

@@ -45,6 +45,7 @@ type receiver struct {
 	unattended int    // unfinished things that no caller waits for
 	served     uint64 // pieces that asked for service
 	callers    uint32 // changes when one is woken, or reads the control lane
+	asked      uint32 // changes with each of the peer's one-sided requests
 	settling   bool
 	trimLater  bool
 
@@ -278,7 +279,7 @@ func (c *Conn) poll(r *receive) outcome {
 		p := c.link.Peek(transport.Messages)
 		switch {
 		case p == nil:
-			if c.rx.callers++; c.progress() {
+			if c.rx.callers++; c.serveRun(r.runPolls(c)) {
 				return busy
 			}
 			return nothing

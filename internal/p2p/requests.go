@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/internal/remote"
 	"github.com/vaderipc/vader/transport"
 )
@@ -23,6 +24,7 @@ func (c *Conn) takeRequest(p *transport.Piece) error {
 	}
 	raceAcquire()
 	c.rx.served++
+	c.rx.asked++
 	id := p.Word & idMask
 	switch {
 	case p.Kind == kindPut && (p.Offset > 0 || len(p.Data) >= targetSize) && id&indexMask < uint64(c.hub.options.MaxPending):
@@ -80,7 +82,7 @@ func (c *Conn) takePut(p *transport.Piece, id uint64) {
 func (c *Conn) store(key *remote.Key, offset int64, data []byte, write bool) remote.Status {
 	dst, status := c.handler.Borrow(*key, offset, len(data), write)
 	if status == remote.OK {
-		copy(dst, data)
+		cpu.Copy(dst, data)
 		c.handler.Return()
 	}
 	return status

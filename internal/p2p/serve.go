@@ -11,6 +11,8 @@ import (
 const (
 	// batch is how many pieces are handled before rx is given up.
 	batch = 64
+	// maxRun is how many requests are awaited before rx is given up.
+	maxRun = 16
 	// maxLinger bounds how long the service goroutine ignores the link's Wait.
 	maxLinger = 2 * time.Millisecond
 )
@@ -73,7 +75,7 @@ func (c *Conn) linger(w *spin.Wait, callers uint32) {
 			continue
 		}
 		c.dispatch()
-		busy := c.progress()
+		busy := c.serveRun(c.habits.serve.QuickPolls())
 		if busy {
 			c.wakeAll(&c.rx.sleepers.room[transport.Messages])
 		}
@@ -101,6 +103,26 @@ func (c *Conn) progress() bool {
 		moved = c.flush() || moved
 	}
 	return moved
+}
+
+// serveRun is progress that, having served a request, keeps rx and awaits the
+// next for so many polls.
+func (c *Conn) serveRun(polls int) (moved bool) {
+	for n, asked := 0, c.rx.asked; c.progress(); n++ {
+		if n == maxRun || c.rx.asked == asked || polls == 0 || c.rx.stopped || !c.shared.AwaitControl(polls) {
+			return true
+		}
+		moved, asked = true, c.rx.asked
+	}
+	return moved
+}
+
+// runPolls is how long a receive may stay with c for the sake of serveRun.
+func (r *receive) runPolls(c *Conn) int {
+	if r.noWait || r.anyPeer {
+		return 0
+	}
+	return c.habits.recv.QuickPolls()
 }
 
 // settle leaves the connection fit for nobody to poll: whatever a sleeper or

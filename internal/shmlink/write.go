@@ -54,12 +54,7 @@ func (l *Link) Write(kind transport.Kind, word uint64, head []byte, tail [][]byt
 	case !w.HasRoom(1, size):
 		return l.noRoom(w)
 	default:
-		payload := w.Payload(size)
-		n := copy(payload, head)
-		for _, part := range tail {
-			n += copy(payload[n:], part)
-		}
-		w.Commit(size, meta, word)
+		w.writeRecord(meta, word, size, head, tail)
 		if w.Promoted() {
 			outcome = transport.InFastbox
 		}
@@ -99,6 +94,23 @@ func (l *Link) noRoom(w *writer) transport.Outcome {
 	return transport.NoRoom
 }
 
+// writeRecord puts a short payload together elsewhere: the reader polls its line,
+// and would take that back between two stores.
+func (w *writer) writeRecord(meta uint32, word uint64, size int, head []byte, tail [][]byte) {
+	payload := head
+	if size > len(head) {
+		var short [cpu.Line]byte
+		if payload = short[:min(size, len(short))]; size > len(short) {
+			payload = w.Payload(size)
+		}
+		n := copy(payload, head)
+		for _, part := range tail {
+			n += copy(payload[n:], part)
+		}
+	}
+	w.Write(meta, word, payload)
+}
+
 func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gather) bool {
 	piece := size // a transfer has many fragments, which overlap as they are
 	if transport.Kind(meta).Lane() == transport.Messages {
@@ -123,8 +135,9 @@ func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gathe
 	for at, offset := 0, w.pool.Offset(id); at < size; at += piece {
 		n := min(piece, size-at)
 		source.fill(payload[at:at+n], method)
-		binary.LittleEndian.PutUint64(w.Payload(referenceSize), uint64(offset+at)|uint64(n)<<32)
-		w.Commit(referenceSize, meta|inFragment, word)
+		var reference [referenceSize]byte
+		binary.LittleEndian.PutUint64(reference[:], uint64(offset+at)|uint64(n)<<32)
+		w.Write(meta|inFragment, word, reference[:])
 	}
 	if timed {
 		chooser.Record(method, cpu.Now()-start, size)
@@ -172,7 +185,7 @@ func (g *gather) fill(dst []byte, method choose.Method) {
 		if method == streaming && len(g.head) >= minStreaming/4 {
 			n = cpu.CopyStreaming(dst, g.head)
 		} else {
-			n = copy(dst, g.head)
+			n = cpu.Copy(dst, g.head)
 		}
 		dst, g.head = dst[n:], g.head[n:]
 	}
