@@ -38,7 +38,7 @@ func setups() []conformance.Setup {
 // selecting returns a setup of two processes that use these mechanisms.
 func selecting(name, mechanisms string) conformance.Setup {
 	return conformance.Setup{
-		Name: name, Transport: "shm", Offers: conformance.Processes | conformance.Death | conformance.Stopping,
+		Name: name, Transport: "shm", Offers: conformance.Processes | conformance.Death | conformance.Stopping | conformance.NoAllocation,
 		Configure: func(_ *conformance.End, cfg *vader.Config) { cfg.SingleCopy = mechanisms },
 	}
 }

@@ -29,7 +29,7 @@ var suite = conformance.Suite{
 		{Name: "one_process", Transport: "shm", Configure: useXPMEM},
 		{
 			Name: "processes", Transport: "shm", Configure: useXPMEM, Require: needModule,
-			Offers: conformance.Processes | conformance.Death | conformance.Stopping,
+			Offers: conformance.Processes | conformance.Death | conformance.Stopping | conformance.NoAllocation,
 		},
 	},
 }

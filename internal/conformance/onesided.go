@@ -43,7 +43,7 @@ func (m memory) transferCases() []Case {
 		{Name: "BadInputChangesNothing", A: m.offerToAbuse, B: giveBadInput},
 		both("TransfersDwarfThePool", twoFragments, m.transferBothWays),
 		{Name: "BacklogStopsNoPut", A: m.ignoreMessages, B: putPastBacklog},
-		{Name: "OperationsDoNotAllocate", Needs: Processes, A: m.lendUntilSync, B: countWindowAllocations},
+		{Name: "OperationsDoNotAllocate", Needs: Processes | NoAllocation, A: m.lendUntilSync, B: countWindowAllocations},
 	}
 }
 
