@@ -28,7 +28,7 @@ func (p *Peer) Attach(ctx context.Context, key remote.Key) (*Window, error) {
 		}
 	}
 	w := &Window{peer: p, key: key, slot: noSlot, mechanism: Emulated}
-	w.lane.Store(laneTaken)
+	w.lane.take()
 	if wanted != 0 {
 		if err := p.fetchTable(ctx); err != nil {
 			return nil, err
@@ -128,7 +128,7 @@ func (w *Window) open(ctx context.Context, wanted mechanisms) error {
 	if o.size < 0 {
 		return fmt.Errorf("%w: a region of %d bytes", transport.ErrProtocol, o.size)
 	}
-	w.size, w.writable, w.address = o.size, o.writable, o.address
+	w.size, w.writable, w.ownerFences, w.address = o.size, o.writable, o.fences, o.address
 	if w.slot == noSlot {
 		o.offers = 0
 	}
@@ -143,7 +143,9 @@ func (w *Window) open(ctx context.Context, wanted mechanisms) error {
 	}
 	var direct reach
 	if segment != nil {
-		direct, w.address = mapping(segment.Bytes()), 0
+		if direct, w.address = mapping(segment.Bytes()), 0; o.fences {
+			becomeFenceable()
+		}
 	} else {
 		direct = p.reachUnmapped(&o)
 	}
@@ -190,7 +192,7 @@ func (w *Window) install(segment *shm.Segment, direct reach) error {
 		w.mem = segment.Bytes()
 		w.peer.mu.Unlock()
 		w.laneOpen = true
-		w.lane.Store(laneFree)
+		w.lane.leave()
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func (w *Window) directly(write bool, operate func(reach) error) (Mechanism, err
 	}
 	g := w.grant
 	if write {
-		g.crowd.Add(1) // pairs with the owner's load in binding.withdraw
+		g.crowd.Add(1) // pairs with the owner's load in binding.release
 		defer g.crowd.Add(^uint64(0))
 	}
 	state := g.state.Load()

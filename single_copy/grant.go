@@ -1,6 +1,7 @@
 package single_copy
 
 import (
+	"iter"
 	"os"
 	"structs"
 	"sync/atomic"
@@ -14,7 +15,8 @@ import (
 //
 // A writer raises a mark and then loads state. The owner stores state and then
 // loads the marks. So either the writer turns back, or the owner waits for it.
-// Neither side trusts these words with more than that.
+// Each needs a full fence between the two, but see fence.go. Neither side trusts
+// these words with more than that.
 type grant struct {
 	_     structs.HostLayout
 	state atomic.Uint64 // the owner stores
@@ -98,10 +100,16 @@ func (t *ownedTable) end(dead bool) {
 	closeFile(&t.file)
 	t.ended, t.dead = true, t.dead || dead
 	t.registry.orphans[t] = struct{}{}
-	for slot := range t.bound {
-		binding{t, slot}.withdraw(grantEnded)
-	}
+	withdraw(t.bindings, grantEnded)
 	t.freeIfUnused()
+}
+
+func (t *ownedTable) bindings(yield func(binding) bool) {
+	for slot := range t.bound {
+		if !yield(binding{t, slot}) {
+			return
+		}
+	}
 }
 
 func (t *ownedTable) freeIfUnused() {
@@ -117,12 +125,27 @@ type binding struct {
 	slot  int
 }
 
-// withdraw closes the grant, and removes the binding unless the peer may still
-// be writing.
-func (b binding) withdraw(state uint64) {
+// withdraw closes the grants, and removes the bindings of those not in use.
+func withdraw(bindings iter.Seq[binding], state uint64) {
+	var fence bool
+	for b := range bindings {
+		t := b.table
+		if t.grants[b.slot].state.CompareAndSwap(grantOpen, state) { // pairs with a writer's load, after its mark
+			fence = fence || !t.dead && t.bound[b.slot].fences()
+		}
+	}
+	if fence {
+		fencePeers()
+	}
+	for b := range bindings {
+		b.release()
+	}
+}
+
+// release removes the binding of a closed grant, unless the peer may still be writing.
+func (b binding) release() {
 	t := b.table
 	g := &t.grants[b.slot]
-	g.state.CompareAndSwap(grantOpen, state) // pairs with a writer's load, after its mark
 	busy := g.alone.Load() != 0 || g.crowd.Load() != 0
 	if busy && t.bound[b.slot].writable && !t.dead && !exited(t.pid) {
 		return

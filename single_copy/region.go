@@ -3,6 +3,7 @@ package single_copy
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"sync"
 	"time"
@@ -70,9 +71,7 @@ func (r *Region) withdraw() (done bool, err error) {
 	r.registry.mu.Lock()
 	defer r.registry.mu.Unlock()
 	delete(r.registry.regions, r.key)
-	for b := range r.bindings {
-		b.withdraw(grantRevoked)
-	}
+	withdraw(maps.Keys(r.bindings), grantRevoked)
 	if len(r.bindings) > 0 {
 		pinned.Store(r, nil)
 		return false, nil
@@ -95,6 +94,10 @@ func (r *Region) free() (err error) {
 	r.mem, r.segment, r.exported = nil, nil, nil
 	return err
 }
+
+// fences reports whether closing a grant on the region takes a fence of the peers.
+// The caller holds registry.mu.
+func (r *Region) fences() bool { return r.writable && r.segment != nil && canFence() }
 
 // export returns the id of the region's XPMEM segment, or 0. The caller holds
 // registry.mu.

@@ -3,7 +3,7 @@ package single_copy
 import (
 	"context"
 	"math/bits"
-	"sync"
+	"sync/atomic"
 
 	"github.com/vaderipc/vader/internal/choose"
 	"github.com/vaderipc/vader/internal/cpu"
@@ -24,8 +24,22 @@ const (
 type routes [kindGet + 1][sizeClasses]route
 
 type route struct {
-	mu      sync.Mutex
+	lane    lane
 	chooser choose.Chooser
+	last    atomic.Uint64 // the method, for whoever finds the lane taken
+}
+
+func (r *route) next() (method choose.Method, timed bool) {
+	if !r.lane.take() {
+		return choose.Method(r.last.Load()), false
+	}
+	r.chooser.Warmup = routeWarmup
+	if method, timed = r.chooser.Next(); method == byCMA && !timed {
+		method = r.chooser.Best() // CMA needs no warming up
+	}
+	storeRelease(&r.last, uint64(method))
+	r.lane.leave()
+	return method, timed
 }
 
 func (p *Peer) route(k kind, size int) *route {
@@ -40,19 +54,15 @@ func (p *Peer) route(k kind, size int) *route {
 // moveFaster moves data by CMA or by emulation, whichever has been faster.
 func (w *Window) moveFaster(ctx context.Context, offset int64, data []byte, k kind) (Mechanism, error) {
 	r := w.peer.route(k, len(data))
-	r.mu.Lock()
-	r.chooser.Warmup = routeWarmup
-	method, timed := r.chooser.Next()
-	r.mu.Unlock()
+	method, timed := r.next()
 	if !timed {
 		return w.moveBy(ctx, method, offset, data, k == kindPut)
 	}
 	start := cpu.Now()
 	m, err := w.moveBy(ctx, method, offset, data, k == kindPut)
-	if took := cpu.Now() - start; err == nil {
-		r.mu.Lock()
+	if took := cpu.Now() - start; err == nil && r.lane.take() {
 		r.chooser.Record(method, took, len(data))
-		r.mu.Unlock()
+		r.lane.leave()
 	}
 	return m, err
 }

@@ -35,21 +35,33 @@ const (
 type offer struct {
 	size     int64
 	writable bool
+	fences   bool // the owner fences its peers when it closes a grant
 	offers   mechanisms
 	address  uint64 // only its alignment, unless CMA or XPMEM is offered
 	segment  int64
 }
 
+const (
+	flagWritable = 1 << iota
+	flagFences
+)
+
 func (o *offer) values() [8]uint64 {
 	values := [8]uint64{uint64(o.size), 0, uint64(o.offers), o.address, uint64(o.segment)}
 	if o.writable {
-		values[1] = 1
+		values[1] |= flagWritable
+	}
+	if o.fences {
+		values[1] |= flagFences
 	}
 	return values
 }
 
 func parseOffer(v *[8]uint64) offer {
-	return offer{size: int64(v[0]), writable: v[1] != 0, offers: mechanisms(v[2]), address: v[3], segment: int64(v[4])}
+	return offer{
+		size: int64(v[0]), writable: v[1]&flagWritable != 0, fences: v[1]&flagFences != 0,
+		offers: mechanisms(v[2]), address: v[3], segment: int64(v[4]),
+	}
 }
 
 // Serve runs one of the peer's requests.
@@ -139,7 +151,7 @@ func (p *Peer) serveAttach(req *remote.Request) (reply remote.Reply) {
 func (p *Peer) offerDirect(region *Region, wanted mechanisms, o *offer) (file *os.File) {
 	if wanted.has(Mapped) && region.file != nil {
 		o.offers.add(Mapped)
-		file = duplicate(region.file)
+		file, o.fences = duplicate(region.file), region.fences()
 	}
 	if !p.facts.SameUser {
 		return file

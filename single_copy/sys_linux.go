@@ -45,6 +45,12 @@ func mapRandomPage() []byte {
 	return unsafe.Slice((*byte)(page), size)
 }
 
+// membarrier issues a command of that system call, and reports whether it worked.
+func membarrier(command uintptr) bool {
+	_, _, errno := unix.Syscall(unix.SYS_MEMBARRIER, command, 0, 0)
+	return errno == 0
+}
+
 // duplicate returns another descriptor for the file, or nil if none is free.
 func duplicate(file *os.File) *os.File {
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)

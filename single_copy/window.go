@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/internal/remote"
 	"github.com/vaderipc/vader/shm"
 )
@@ -20,11 +21,11 @@ const (
 	uncachedFrom      = 8 << 20
 )
 
-// The states of a window's lane.
-const (
-	laneFree = iota
-	laneTaken
-)
+// A lane is a lock that nobody waits for, and so costs one atomic operation.
+type lane struct{ taken atomic.Uint64 }
+
+func (l *lane) take() bool { return l.taken.CompareAndSwap(0, 1) }
+func (l *lane) leave()     { storeRelease(&l.taken, 0) } // pairs with take
 
 // A Window is a view of a peer's region. It is safe for concurrent use.
 //
@@ -33,10 +34,11 @@ const (
 // atomic arithmetic and has a mark of its own. Whoever finds the lane taken, or
 // anything else out of the ordinary, goes the general way.
 type Window struct {
-	lane        atomic.Uint64 // taken for good unless the window is mapped and open
+	lane        lane // taken for good unless the window is mapped and open
 	mem         []byte
 	grant       *grant
 	writable    bool
+	ownerFences bool
 	laneTallies tallies
 
 	peer      *Peer
@@ -72,11 +74,15 @@ func (w *Window) Put(ctx context.Context, offset int64, src []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(src) <= pieceSize && w.writable && within(offset, len(src), w.size) && w.takeLane() {
+	if len(src) <= pieceSize && w.writable && within(offset, len(src), w.size) && w.lane.take() {
 		g := w.grant
-		g.alone.Store(1) // pairs with the owner's load in binding.withdraw
+		w.raiseMark(g)
 		if g.state.Load() == grantOpen {
-			copyShort(w.mem[offset:], src, len(src))
+			if len(src) == wordSize {
+				*(*[wordSize]byte)(w.mem[offset:]) = [wordSize]byte(src)
+			} else {
+				cpu.Copy(w.mem[offset:], src)
+			}
 			w.laneTallies[kindPut].countAlone(len(src))
 			w.leaveLane(g)
 			return nil
@@ -91,10 +97,14 @@ func (w *Window) Get(ctx context.Context, offset int64, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(dst) <= pieceSize && within(offset, len(dst), w.size) && w.takeLane() {
+	if len(dst) <= pieceSize && within(offset, len(dst), w.size) && w.lane.take() {
 		g := w.grant
 		if g.state.Load() == grantOpen {
-			copyShort(dst, w.mem[offset:], len(dst))
+			if len(dst) == wordSize {
+				*(*[wordSize]byte)(dst) = [wordSize]byte(w.mem[offset:])
+			} else {
+				cpu.Copy(dst, w.mem[offset:])
+			}
 			w.laneTallies[kindGet].countAlone(len(dst))
 			w.leaveLane(g)
 			return nil
@@ -110,9 +120,9 @@ func (w *Window) Atomic(ctx context.Context, offset int64, op Op, a, b uint64) (
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if offset&(wordSize-1) == 0 && w.writable && within(offset, wordSize, w.size) && w.takeLane() {
+	if offset&(wordSize-1) == 0 && w.writable && within(offset, wordSize, w.size) && w.lane.take() {
 		g := w.grant
-		g.alone.Store(1) // pairs with the owner's load in binding.withdraw
+		w.raiseMark(g)
 		if g.state.Load() == grantOpen {
 			old = apply(wordAt(w.mem, offset), op, a, b)
 			w.laneTallies[kindAtomic].countAlone(wordSize)
@@ -124,20 +134,18 @@ func (w *Window) Atomic(ctx context.Context, offset int64, op Op, a, b uint64) (
 	return w.generalAtomic(ctx, offset, op, a, b)
 }
 
-// copyShort copies n bytes, and spares a single word the call to memmove.
-func copyShort(dst, src []byte, n int) {
-	if n == wordSize {
-		*(*[wordSize]byte)(dst) = [wordSize]byte(src)
+// raiseMark pairs with the owner's load in binding.release.
+func (w *Window) raiseMark(g *grant) {
+	if w.ownerFences && fenceable.Load() {
+		storeRelease(&g.alone, 1)
 	} else {
-		copy(dst, src[:n])
+		g.alone.Store(1)
 	}
 }
 
-func (w *Window) takeLane() bool { return w.lane.CompareAndSwap(laneFree, laneTaken) }
-
 func (w *Window) leaveLane(g *grant) {
-	storeRelease(&g.alone, 0)       // hands the bytes to binding.withdraw's load
-	storeRelease(&w.lane, laneFree) // pairs with takeLane
+	storeRelease(&g.alone, 0) // hands the bytes to binding.release's load
+	w.lane.leave()
 }
 
 // check refuses an operation before it changes anything.
@@ -159,7 +167,7 @@ func (w *Window) shut(cause error) {
 	w.failure.CompareAndSwap(nil, &cause)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.laneOpen && !w.takeLane() {
+	for w.laneOpen && !w.lane.take() {
 		runtime.Gosched()
 	}
 	w.laneOpen = false

@@ -131,31 +131,41 @@ func (s *Side) inTurns(writer int, write, check func(content) error) Loop {
 	}
 }
 
-func add(s *Side, t *target, _ int) Loop {
-	return t.counting(s, func(uint64) (uint64, error) { return t.window.Add(s.Ctx, 0, 1) })
-}
+// An increment is an atomic that takes the first word from its count to the next.
+type increment uint8
 
-func swap(s *Side, t *target, _ int) Loop {
-	return t.counting(s, func(count uint64) (uint64, error) { return t.window.Swap(s.Ctx, 0, count+1) })
-}
+const (
+	byAdd increment = iota
+	bySwap
+	byCompareAndSwap
+)
 
-func compareAndSwap(s *Side, t *target, _ int) Loop {
-	return t.counting(s, func(count uint64) (uint64, error) { return t.window.CompareAndSwap(s.Ctx, 0, count, count+1) })
-}
+func add(s *Side, t *target, _ int) Loop            { return t.counting(s, byAdd) }
+func swap(s *Side, t *target, _ int) Loop           { return t.counting(s, bySwap) }
+func compareAndSwap(s *Side, t *target, _ int) Loop { return t.counting(s, byCompareAndSwap) }
 
-// counting repeats an atomic that takes the first word from count to count+1.
-func (t *target) counting(s *Side, increment func(count uint64) (old uint64, err error)) Loop {
-	return s.alone(func(n int) error {
-		for range n {
-			old, err := increment(t.count)
+// counting calls the window directly: a function value would show in the figure.
+func (t *target) counting(s *Side, by increment) Loop {
+	ctx, window := s.Ctx, t.window
+	return s.alone(func(n int) (err error) {
+		for count := t.count; count < t.count+uint64(n); count++ {
+			var old uint64
+			switch by {
+			case byAdd:
+				old, err = window.Add(ctx, 0, 1)
+			case bySwap:
+				old, err = window.Swap(ctx, 0, count+1)
+			case byCompareAndSwap:
+				old, err = window.CompareAndSwap(ctx, 0, count, count+1)
+			}
 			if err != nil {
 				return err
 			}
-			if old != t.count {
-				return fmt.Errorf("%w: an atomic found %d, not %d", errCorrupt, old, t.count)
+			if old != count {
+				return fmt.Errorf("%w: an atomic found %d, not %d", errCorrupt, old, count)
 			}
-			t.count++
 		}
+		t.count += uint64(n)
 		return nil
 	})
 }
