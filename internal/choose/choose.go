@@ -17,6 +17,8 @@ const (
 	sampleEvery = 8  // uses of the better method between its timings
 	probeEvery  = 32 // uses between probes of the other, times how much worse it is
 	maxHandicap = 16
+	firstProbe  = 4 // doubles with each probe, up to that
+	maxProbes   = 7
 	margin      = 1.05 // a method must win by this much to take over
 )
 
@@ -31,6 +33,7 @@ type Chooser struct {
 	best      Method
 	uses      int // since the last probe
 	nextProbe int
+	probes    int // since best last changed
 }
 
 // Next says which method to use now, and whether to time it and call Record.
@@ -43,7 +46,7 @@ func (c *Chooser) Next() (method Method, timed bool) {
 	if c.uses <= probeStart+c.Warmup {
 		return c.best ^ 1, false
 	}
-	c.uses = 0
+	c.uses, c.probes = 0, min(c.probes+1, maxProbes)
 	return c.best ^ 1, true
 }
 
@@ -60,10 +63,11 @@ func (c *Chooser) Record(method Method, took time.Duration, units int) {
 	}
 	if other*margin < best {
 		c.best ^= 1
-		c.uses = 0
+		c.uses, c.probes = 0, 0
 		best, other = other, best
 	}
-	c.nextProbe = (c.Warmup + 1) * int(probeEvery*min(other/best, maxHandicap))
+	// A change may rest on a passing disturbance, so the first probes after it come early.
+	c.nextProbe = (c.Warmup + 1) * min(firstProbe<<c.probes, int(probeEvery*min(other/best, maxHandicap)))
 }
 
 // cost is the lower of two timings, so that one interruption decides nothing.

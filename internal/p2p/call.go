@@ -15,9 +15,12 @@ import (
 // after a cancellation.
 const maxGet = 8 << 20
 
-// promptPatience is how much longer a call waits to nudge an owner that answered
-// the last one without. A needless nudge delays the next answer, and so breeds more.
-const promptPatience = 20 * time.Microsecond
+// A call waits promptPatience longer to nudge an owner that answered one of the last
+// fullTrust calls without. A needless nudge delays the next answer, and so breeds more.
+const (
+	promptPatience = 20 * time.Microsecond
+	fullTrust      = 2
+)
 
 // quickPieces is how many pieces a call reads before it lets others have rx.
 const quickPieces = 4
@@ -148,7 +151,7 @@ func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int, reply
 	if asked {
 		// An owner that is polling moves at least four bytes a nanosecond.
 		w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: true, nudgeAfter: time.Duration(size / 4)}
-		if c.answeredUnasked.Load() {
+		if c.trust.Load() > 0 {
 			w.nudgeAfter += promptPatience
 		}
 		_, err = c.awaitAnswer(ctx, &w, o)
@@ -172,8 +175,11 @@ func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int, reply
 }
 
 func (c *Conn) notePrompt(unasked bool) {
-	if c.answeredUnasked.Load() != unasked {
-		c.answeredUnasked.Store(unasked)
+	switch trust := c.trust.Load(); {
+	case unasked && trust != fullTrust:
+		c.trust.Store(fullTrust)
+	case !unasked && trust > 0:
+		c.trust.Store(trust - 1)
 	}
 }
 

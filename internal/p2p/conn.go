@@ -30,12 +30,12 @@ type Conn struct {
 
 	// err is why the link is no longer used. It is written under rx, tx and ctl,
 	// so any of them keeps the link's memory mapped.
-	err             error
-	endOnce         sync.Once
-	closeErr        error
-	done            chan struct{}
-	answeredUnasked atomic.Bool // the last call needed no nudge
-	unsettled       atomic.Bool // whoever leaves must call settle
+	err       error
+	endOnce   sync.Once
+	closeErr  error
+	done      chan struct{}
+	trust     atomic.Int32 // that the peer answers a call without a nudge
+	unsettled atomic.Bool  // whoever leaves must call settle
 
 	_   [cpu.Line]byte
 	tx  sender
