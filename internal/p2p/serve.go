@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"math"
 	"time"
 
 	"github.com/vaderipc/vader/internal/cpu"
@@ -36,8 +37,9 @@ func (c *Conn) serve() {
 		}
 		busy := c.rx.served != served && c.rx.callers == callers
 		c.rx.mu.Unlock()
-		if busy {
-			c.linger(&w, callers)
+		if busy && !c.lingering.Load() && c.linger(&w, callers, cpu.Now()+maxLinger) {
+			c.lingering.Store(true)
+			go c.lingerOn(callers)
 		}
 	}
 }
@@ -67,9 +69,10 @@ func (c *Conn) clearOffers() {
 
 // linger polls while the peer keeps asking for service, so that it need not ring.
 // It stops once a caller has polled or been woken: they would fight for a core.
-func (c *Conn) linger(w *spin.Wait, callers uint32) {
+// It reports whether only the deadline stopped it.
+func (c *Conn) linger(w *spin.Wait, callers uint32, deadline time.Duration) (more bool) {
+	defer c.leave()
 	w.End()
-	deadline := cpu.Now() + maxLinger
 	for rounds := 1; w.Spin(); {
 		if !c.rx.mu.TryLock() {
 			continue
@@ -88,11 +91,18 @@ func (c *Conn) linger(w *spin.Wait, callers uint32) {
 		if busy {
 			w.End()
 			if rounds++; rounds%16 == 0 && cpu.Now() > deadline {
-				break
+				return true
 			}
 		}
 	}
-	c.leave()
+	return false
+}
+
+// lingerOn takes over from the service goroutine, which has to go back to Wait.
+func (c *Conn) lingerOn(callers uint32) {
+	w := spin.Wait{Habit: &c.habits.serve}
+	c.linger(&w, callers, math.MaxInt64)
+	c.lingering.Store(false)
 }
 
 // progress reads a batch from the control lane and writes what the outbox holds.
