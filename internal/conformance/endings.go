@@ -138,7 +138,7 @@ func dialThen(end func(*End)) func(*End) {
 
 func acceptLate(ending error) func(*End) {
 	return func(e *End) {
-		if ending == io.EOF { //nolint:errorlint // it is the caller's sentinel
+		if ending == io.EOF {
 			e.Sync()
 		} else {
 			e.AwaitDeath()
