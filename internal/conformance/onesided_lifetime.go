@@ -143,7 +143,10 @@ func useUntil(ending error) func(*End) {
 		e.wantAll(e.windowErrors(w, 0, 8), ending)
 		_, err := e.Peer.Attach(e.Ctx, key)
 		e.Want(err, ending)
-		e.Check(e.Endpoint.Close())
+		if err := e.Endpoint.Close(); err != nil { // a socket reports what a dead owner never took
+			e.Want(err, vader.ErrPeerLost)
+			e.Want(ending, vader.ErrPeerLost)
+		}
 		if mem := w.Bytes(); mem != nil {
 			e.Check(pattern.Check(mem[hammerSize-hammerPart:], 3))
 		}

@@ -22,7 +22,11 @@ func Setups() []Setup {
 			Configure: useMemoryLinks,
 		},
 		{
-			Name: "tcp", Offers: processes, Transport: "tcp", Address: "tcp://127.0.0.1:0",
+			Name: "tcp_plain", Offers: processes, Transport: "tcp", Address: "tcp://127.0.0.1:0",
+			Configure: func(_ *End, cfg *vader.Config) { cfg.Transports, cfg.Plaintext = "tcp", true },
+		},
+		{
+			Name: "tcp_tls", Offers: processes, Transport: "tcp", Address: "tcp://127.0.0.1:0",
 			Configure: func(_ *End, cfg *vader.Config) {
 				cfg.Transports, cfg.Secret = "tcp", "the conformance suite's own secret"
 			},
