@@ -45,9 +45,7 @@ func selecting(name, mechanisms string) conformance.Setup {
 
 // needCMA skips a test unless sibling processes may use CMA on each other.
 func needCMA(t *testing.T) {
-	if testenv.Emulated() {
-		t.Skip("the emulator has no process_vm_readv")
-	}
+	testenv.SkipIfEmulated(t, "process_vm_readv")
 	testenv.NeedThat(t, single_copy.Probe(single_copy.CMA) == nil, "process_vm_readv")
 	scope := yamaScope()
 	testenv.NeedThat(t, scope == "0" || scope != "3" && os.Getuid() == 0, "kernel.yama.ptrace_scope=0")

@@ -59,9 +59,11 @@ func floodUnheard(e *End) {
 	for _, size := range []int{medium, small, 0} {
 		e.fill(1, size)
 	}
-	for range 2000 { // withdrawn sends must not pile up either
-		e.within(fuse(4), func(ctx context.Context) error { return e.Peer.Send(ctx, 1, nil) })
-	}
+	e.Parallel(20, func(int) { // withdrawn sends must not pile up either
+		for range 100 {
+			e.within(fuse(4), func(ctx context.Context) error { return e.Peer.Send(ctx, 1, nil) })
+		}
+	})
 	e.send(message{2, 0, 0})
 }
 

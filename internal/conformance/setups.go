@@ -22,7 +22,7 @@ func Setups() []Setup {
 			Configure: useMemoryLinks,
 		},
 		{
-			Name: "tcp_plain", Offers: processes, Transport: "tcp", Address: "tcp://127.0.0.1:0",
+			Name: "tcp_plain", Offers: processes | NoAllocation, Transport: "tcp", Address: "tcp://127.0.0.1:0",
 			Configure: func(_ *End, cfg *vader.Config) { cfg.Transports, cfg.Plaintext = "tcp", true },
 		},
 		{
