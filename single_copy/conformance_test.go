@@ -27,6 +27,11 @@ func setups() []conformance.Setup {
 	all := slices.DeleteFunc(conformance.Setups(), func(s conformance.Setup) bool {
 		return slices.Contains([]string{"unix", "fastbox", "fastbox_off", "fastbox_exhausted"}, s.Name)
 	})
+	for i := range all {
+		if all[i].Transport == "tcp" { // package net allocates an error when a read is interrupted
+			all[i].Offers &^= conformance.NoAllocation
+		}
+	}
 	if runtime.GOOS != "linux" {
 		return all
 	}
