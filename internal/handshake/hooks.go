@@ -122,6 +122,16 @@ func (s *session) noteMissedHooks() {
 	}
 }
 
+// noteDeclinedHooks records the hooks that only the peer would use, to tell it so.
+func (s *session) noteDeclinedHooks() {
+	for theirs, name := range s.result.Hooks {
+		own := slices.IndexFunc(s.hooks.usable, func(hook transport.Hook) bool { return hook.Name() == name })
+		if s.peer.Willing>>theirs&1 != 0 && (own < 0 || s.own.Willing>>own&1 == 0) {
+			s.note(fallBack(hookFailed, "%s: the %s lacks this hook or declines it", name, s.role()))
+		}
+	}
+}
+
 // offerHooks tries, in the listener's order, the hooks that both ends accept.
 func (s *session) offerHooks() error {
 	for i, hook := range s.hooks.usable {

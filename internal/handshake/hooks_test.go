@@ -97,6 +97,13 @@ func TestAHookThatFailsAtEitherEndFallsBackAndIsFreed(t *testing.T) {
 	}
 }
 
+func TestADemandedHookThatTheOtherEndLacksIsNamed(t *testing.T) {
+	_, addr := serve(t, vader.Config{}, "")
+	demanded := hooks(&standIn{name: "fast"})
+	demanded.Transports = "fast"
+	wantError(t, errorOf(open(t, demanded).Dial(t.Context(), addr)), nil, "fast: the listener lacks this hook")
+}
+
 func TestHooksThatCannotServeFailOpen(t *testing.T) {
 	demanded := hooks(&standIn{name: "fast", failAt: "probe"})
 	demanded.Transports = "fast"

@@ -9,7 +9,7 @@ import (
 )
 
 // ErrNoListener means that nobody listens on an address.
-var ErrNoListener = errors.New("vader: nobody is listening")
+var ErrNoListener = errors.New("nobody is listening")
 
 // A reason for a refusal indexes Refusals.
 type reason uint8

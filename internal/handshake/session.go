@@ -173,6 +173,7 @@ func (s *session) checkCarried() error {
 	if s.segment != nil || s.carrier.Carrier != nil || s.own.Socket && s.peer.Socket {
 		return nil
 	}
+	s.noteDeclinedHooks()
 	who := "listener"
 	if s.own.Socket != s.dialer {
 		who = "dialer"
