@@ -129,7 +129,7 @@ func TestInfoShowsSourcesAndTrials(t *testing.T) {
 	out := expectOutput(t, "VADER_FBOX_MAX=0 VADER_SECRET=a-secret-for-the-tests VADER_SINGLE_COPY=^emulated info",
 		`^VADER_FBOX_MAX +off +32 +environment `, `^VADER_EAGER_LIMIT +64KiB +64KiB +default `,
 		`^shm +available$`, `^unix +available$`, `^tcp +available$`, `^mapped +available$`,
-		`^emulated +no: excluded by VADER_SINGLE_COPY$`, `^xpmem +(available|no: .*xpmem)`, `^psm2 +\w`, `^cuda +\w`)
+		`^emulated +no: excluded by VADER_SINGLE_COPY$`, `^xpmem +(available|no: .*(xpmem|64-bit))`, `^psm2 +\w`, `^cuda +\w`)
 	if strings.Contains(out, "a-secret") {
 		t.Error("the secret was shown")
 	}
