@@ -23,12 +23,20 @@ import (
 	"github.com/vaderipc/vader/internal/p2p"
 	"github.com/vaderipc/vader/internal/pattern"
 	"github.com/vaderipc/vader/internal/remote"
+	"github.com/vaderipc/vader/internal/testenv"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 150, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", defaultSeeds(), "how many seeds to run")
 )
+
+func defaultSeeds() uint64 {
+	if testenv.Emulated() {
+		return 20
+	}
+	return 150
+}
 
 const (
 	steps      = 150
