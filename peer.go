@@ -13,7 +13,7 @@ import (
 // do not suit call ids. Tags below -1 are for libraries: [AnyTag] skips them.
 type Tag int64
 
-// AnyTag, in a receive, matches every tag from 0 up. It cannot be sent.
+// AnyTag makes a receive match every tag from 0 up. It cannot be sent.
 const AnyTag = Tag(p2p.AnyTag)
 
 // Status describes a received message.

@@ -74,7 +74,7 @@ func TestOneReadTakesAllTheWritesThatFit(t *testing.T) {
 	for _, word := range []string{"one ", "two ", "three ", "four"} {
 		must(io.WriteString(a, word))
 	}
-	a.CloseWrite()
+	_ = a.CloseWrite()
 	a.Close()
 	<-b.Peer().Done()
 	buf := make([]byte, 12)
@@ -90,8 +90,8 @@ func TestOneReadTakesAllTheWritesThatFit(t *testing.T) {
 
 func TestErrorsAreThoseOfASocket(t *testing.T) {
 	a, b := pair(t, vader.Config{}, "")
-	a.SetReadDeadline(time.Now().Add(time.Millisecond))
-	if _, err := a.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || !err.(net.Error).Timeout() {
+	_ = a.SetReadDeadline(time.Now().Add(time.Millisecond))
+	if _, err := a.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || !os.IsTimeout(err) {
 		t.Errorf("Read past its deadline: %v", err)
 	}
 	b.Close()
@@ -108,7 +108,7 @@ func TestSteadyTrafficDoesNotAllocate(t *testing.T) {
 	a, b := pair(t, vader.Config{}, "")
 	buf := make([]byte, 100)
 	allocs := testing.AllocsPerRun(1000, func() {
-		a.SetDeadline(time.Now().Add(time.Hour))
+		_ = a.SetDeadline(time.Now().Add(time.Hour))
 		must(a.Write(buf))
 		must(b.Read(buf[:10]))
 		must(b.Read(buf))

@@ -152,7 +152,7 @@ func TestStrangersAreRefusedAtOnce(t *testing.T) {
 		for _, words := range []string{"GET / HTTP/1.1\r\n\r\n", "\x9c\x01\xf3\x77\x00\x42", "VADR\x01\x00" + strings.Repeat("\xff", 300)} {
 			conn := must(handshake.DialRaw(addr))
 			must(io.WriteString(conn, words))
-			conn.SetDeadline(time.Now().Add(30 * time.Second))
+			_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
 			if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Errorf("%s: %q was kept waiting", addr, words)
 			}

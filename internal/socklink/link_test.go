@@ -197,7 +197,7 @@ func TestABrokenConnectionIsALossAfterWhatArrived(t *testing.T) {
 
 func TestCloseReportsWhatThePeerDidNotTake(t *testing.T) {
 	a, _ := setup{rails: 1}.links(t)
-	a.rails[0].out.stream.Socket().(*net.TCPConn).SetWriteBuffer(1 << 16)
+	_ = a.rails[0].out.stream.Socket().(*net.TCPConn).SetWriteBuffer(1 << 16)
 	for range 32 {
 		a.rails[0].out.write(false, nil, make([]byte, 1<<20), nil)
 	}
@@ -287,7 +287,7 @@ func FuzzFrames(f *testing.F) {
 		go func() {
 			defer x.Close()
 			for part := range slices.Chunk(data, int(step)+1) {
-				x.Write(part)
+				_, _ = x.Write(part)
 			}
 		}()
 		l, left := New([]*Stream{NewStream(y)}, time.Minute), len(data)
