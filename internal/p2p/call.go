@@ -3,7 +3,6 @@ package p2p
 import (
 	"context"
 	"os"
-	"time"
 
 	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/internal/remote"
@@ -14,13 +13,6 @@ import (
 // maxGet is the most that one request fetches, and so the most that still comes
 // after a cancellation.
 const maxGet = 8 << 20
-
-// A call waits promptPatience longer to nudge an owner that answered one of the last
-// fullTrust calls without. A needless nudge delays the next answer, and so breeds more.
-const (
-	promptPatience = 20 * time.Microsecond
-	fullTrust      = 2
-)
 
 // quickPieces is how many pieces a call reads before it lets others have rx.
 const quickPieces = 4
@@ -101,7 +93,6 @@ func (c *Conn) call(ctx context.Context, k *call) (err error) {
 	}
 	o, asked, done := c.callQuickly(k)
 	if done {
-		c.notePrompt(true)
 		c.leave()
 		return nil
 	}
@@ -137,6 +128,7 @@ func (c *Conn) callQuickly(k *call) (o *op, asked, done bool) {
 	}
 	for pieces := 0; pieces < quickPieces && c.shared.AwaitControl(polls) && c.drain(transport.Control, 1) > 0; pieces++ {
 		if o.state.Load() == replied {
+			c.rx.owner.answeredQuickly()
 			c.collectReply(o, &k.reply)
 			return o, true, true
 		}
@@ -148,18 +140,17 @@ func (c *Conn) callQuickly(k *call) (o *op, asked, done bool) {
 // request was never written whole.
 func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int, reply *remote.Reply) error {
 	asked := err == nil
+	w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: asked}
 	if asked {
-		// An owner that is polling moves at least four bytes a nanosecond.
-		w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: true, nudgeAfter: time.Duration(size / 4)}
-		if c.trust.Load() > 0 {
-			w.nudgeAfter += promptPatience
-		}
+		c.rx.mu.Lock()
+		w.nudgeAfter = c.rx.owner.patience(size)
+		c.rx.mu.Unlock()
 		_, err = c.awaitAnswer(ctx, &w, o)
-		c.notePrompt(w.nudge)
 	}
 
 	c.rx.mu.Lock()
 	defer c.rx.mu.Unlock()
+	c.rx.owner.answered(!w.nudge)
 	switch {
 	case err == nil:
 		c.collectReply(o, reply)
@@ -172,15 +163,6 @@ func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int, reply
 		c.closeOp(&c.rx.calls, o)
 	}
 	return err
-}
-
-func (c *Conn) notePrompt(unasked bool) {
-	switch trust := c.trust.Load(); {
-	case unasked && trust != fullTrust:
-		c.trust.Store(fullTrust)
-	case !unasked && trust > 0:
-		c.trust.Store(trust - 1)
-	}
 }
 
 // collectReply closes a call that was answered. It needs rx.

@@ -34,9 +34,8 @@ type Conn struct {
 	endOnce   sync.Once
 	closeErr  error
 	done      chan struct{}
-	trust     atomic.Int32 // that the peer answers a call without a nudge
-	lingering atomic.Bool  // lingerOn is running
-	unsettled atomic.Bool  // whoever leaves must call settle
+	lingering atomic.Bool // lingerOn is running
+	unsettled atomic.Bool // whoever leaves must call settle
 
 	_   [cpu.Line]byte
 	tx  sender

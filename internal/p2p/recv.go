@@ -38,6 +38,7 @@ type receiver struct {
 	aborts        []uint64 // offers whose abort found no room; guarded by tx as well
 	outbox        outbox
 	put           incomingPut
+	owner         wakefulness
 
 	sleepers   sleepers
 	blocked    blockage

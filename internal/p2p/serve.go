@@ -14,6 +14,8 @@ const (
 	batch = 64
 	// maxRun is how many requests are awaited before rx is given up.
 	maxRun = 16
+	// busyRounds is how many rounds of service show a peer to be busy.
+	busyRounds = 8
 	// maxLinger bounds how long the service goroutine ignores the link's Wait.
 	maxLinger = 2 * time.Millisecond
 )
@@ -82,6 +84,9 @@ func (c *Conn) linger(w *spin.Wait, callers uint32, deadline time.Duration) (mor
 		if busy {
 			c.wakeAll(&c.rx.sleepers.room[transport.Messages])
 		}
+		if busy && rounds == busyRounds {
+			c.rouseReceiver()
+		}
 		relieved := c.rx.callers != callers
 		c.rx.mu.Unlock()
 		if relieved {
@@ -96,6 +101,18 @@ func (c *Conn) linger(w *spin.Wait, callers uint32, deadline time.Duration) (mor
 		}
 	}
 	return false
+}
+
+// rouseReceiver has a sleeping receive take over the service, so that it is awake
+// for the message that follows the operations. It needs rx.
+func (c *Conn) rouseReceiver() {
+	for _, l := range c.rx.sleepers.receivers.lists {
+		if !l.empty() {
+			c.habits.recv.Restore()
+			c.wake(l.front())
+			return
+		}
+	}
 }
 
 // lingerOn takes over from the service goroutine, which has to go back to Wait.

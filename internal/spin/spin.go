@@ -85,6 +85,9 @@ func (h *Habit) Init(policy *Policy, cheap bool) {
 // between, before it starts a Wait.
 func (h *Habit) QuickPolls() int { return int(h.ownPolls.Load()) }
 
+// Restore forgets the long waits: spinning would have paid during them.
+func (h *Habit) Restore() { h.losses.Store(0) }
+
 // A Wait is one spell of waiting. Set Habit, call Spin between polls, then End.
 type Wait struct {
 	Habit *Habit
