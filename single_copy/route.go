@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/bits"
 	"sync/atomic"
+	"time"
 
 	"github.com/vaderipc/vader/internal/choose"
 	"github.com/vaderipc/vader/internal/cpu"
@@ -16,8 +17,8 @@ import (
 const (
 	byCMA = choose.First // emulation is the second
 
-	// routeWarmup operations wake the owner before emulation is timed.
-	routeWarmup = 3
+	// probeLength operations give the owner time to wake. The quickest counts.
+	probeLength = 16
 	sizeClasses = 12 // each four times the last
 )
 
@@ -26,20 +27,47 @@ type routes [kindGet + 1][sizeClasses]route
 type route struct {
 	lane    lane
 	chooser choose.Chooser
+	least   time.Duration // of the probe so far, if not zero
 	last    atomic.Uint64 // the method, for whoever finds the lane taken
 }
 
-func (r *route) next() (method choose.Method, timed bool) {
+// A turn says how to run one operation.
+type turn struct {
+	method choose.Method
+	timed  bool
+	probes bool // it is one of a probe's operations, and not the last
+}
+
+func (r *route) next() (s turn) {
 	if !r.lane.take() {
-		return choose.Method(r.last.Load()), false
+		return turn{method: choose.Method(r.last.Load())}
 	}
-	r.chooser.Warmup = routeWarmup
-	if method, timed = r.chooser.Next(); method == byCMA && !timed {
-		method = r.chooser.Best() // CMA needs no warming up
+	r.chooser.Warmup = probeLength - 1
+	s.method, s.timed = r.chooser.Next()
+	switch best := r.chooser.Best(); {
+	case s.timed || s.method == best:
+	case s.method == byCMA: // it needs no warming up
+		s.method = best
+	default:
+		s.timed, s.probes = true, true
 	}
-	storeRelease(&r.last, uint64(method))
+	storeRelease(&r.last, uint64(s.method))
 	r.lane.leave()
-	return method, timed
+	return s
+}
+
+func (r *route) record(s turn, took time.Duration, size int) {
+	if !r.lane.take() {
+		return
+	}
+	if r.least != 0 && s.method != byCMA {
+		took = min(took, r.least)
+	}
+	if r.least = took; !s.probes {
+		r.least = 0
+		r.chooser.Record(s.method, took, size)
+	}
+	r.lane.leave()
 }
 
 func (p *Peer) route(k kind, size int) *route {
@@ -54,15 +82,14 @@ func (p *Peer) route(k kind, size int) *route {
 // moveFaster moves data by CMA or by emulation, whichever has been faster.
 func (w *Window) moveFaster(ctx context.Context, offset int64, data []byte, k kind) (Mechanism, error) {
 	r := w.peer.route(k, len(data))
-	method, timed := r.next()
-	if !timed {
-		return w.moveBy(ctx, method, offset, data, k == kindPut)
+	s := r.next()
+	if !s.timed {
+		return w.moveBy(ctx, s.method, offset, data, k == kindPut)
 	}
 	start := cpu.Now()
-	m, err := w.moveBy(ctx, method, offset, data, k == kindPut)
-	if took := cpu.Now() - start; err == nil && r.lane.take() {
-		r.chooser.Record(method, took, len(data))
-		r.lane.leave()
+	m, err := w.moveBy(ctx, s.method, offset, data, k == kindPut)
+	if err == nil {
+		r.record(s, cpu.Now()-start, len(data))
 	}
 	return m, err
 }
