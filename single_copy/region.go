@@ -99,14 +99,15 @@ func (r *Region) free() (err error) {
 // The caller holds registry.mu.
 func (r *Region) fences() bool { return r.writable && r.segment != nil && canFence() }
 
-// export returns the id of the region's XPMEM segment, or 0. The caller holds
+// export returns the id of the region's XPMEM segment, or 0 if the driver made
+// none. It reports false if the memory does not suit XPMEM. The caller holds
 // registry.mu.
-func (r *Region) export() int64 {
+func (r *Region) export() (id int64, suits bool) {
 	if r.exported == nil {
 		var err error
 		if r.exported, err = xpmem.Export(r.mem); err != nil {
-			return 0
+			return 0, !errors.Is(err, xpmem.ErrProtected)
 		}
 	}
-	return r.exported.Handle().ID
+	return r.exported.Handle().ID, true
 }

@@ -157,8 +157,10 @@ func (p *Peer) offerDirect(region *Region, wanted mechanisms, o *offer) (file *o
 		return file
 	}
 	if wanted.has(XPMEM) && region.writable && file == nil {
-		o.offers.add(XPMEM)
-		o.address, o.segment = addressOf(region.mem), region.export()
+		if segment, suits := region.export(); suits {
+			o.offers.add(XPMEM)
+			o.address, o.segment = addressOf(region.mem), segment
+		}
 	}
 	if wanted.has(CMA) {
 		o.offers.add(CMA)

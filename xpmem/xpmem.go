@@ -60,13 +60,17 @@ type Segment struct {
 	mem    []byte // kept alive, and off the stack, while exported
 }
 
-// Export shares the pages that hold mem, with whatever else lies in them.
+// Export shares the pages that hold mem, with whatever else lies in them. They
+// must stay writable until Close.
 func Export(mem []byte) (*Segment, error) {
 	if len(mem) == 0 {
 		return nil, errors.New("xpmem: nothing to export")
 	}
 	page := uint64(os.Getpagesize())
 	address := uint64(uintptr(unsafe.Pointer(&mem[0])))
+	if err := checkWritable(address, address+uint64(len(mem))); err != nil {
+		return nil, err
+	}
 	offset := address % page
 	args := xpmemdev.MakeArgs{
 		Address:     address - offset,

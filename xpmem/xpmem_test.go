@@ -123,6 +123,20 @@ func TestVanishedMemoryIsAnError(t *testing.T) {
 	check(t, attachment.Use(func(mem []byte) { pattern.Fill(mem, 1) }), xpmem.ErrFault)
 }
 
+func TestProtectedMemoryIsNotExported(t *testing.T) {
+	page := os.Getpagesize()
+	mem, err := unix.Mmap(-1, 0, 3*page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	check(t, err, nil)
+	t.Cleanup(func() { check(t, unix.Munmap(mem), nil) })
+	check(t, unix.Mprotect(mem[page:2*page], unix.PROT_READ), nil)
+	for _, part := range [][]byte{mem, mem[:page+1], mem[2*page-1:]} {
+		_, err := xpmem.Export(part)
+		check(t, err, xpmem.ErrProtected)
+	}
+	share(t, mem[:page])
+	share(t, mem[2*page:])
+}
+
 func TestWithdrawnMemoryIsAnError(t *testing.T) {
 	needModule(t)
 	segment, attachment := share(t, make([]byte, 1<<16))
