@@ -5,6 +5,7 @@ import (
 	"flag"
 	"math"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -49,6 +50,7 @@ var badAddress = checkEach(conformance.Case{
 	A: func(e *end) {
 		page := os.Getpagesize()
 		mem := mapAnonymous(e, bulk)
+		clear(mem) // so that each page is its own
 		e.Check(unix.Mprotect(mem[page:2*page], unix.PROT_READ))
 		e.Check(unix.Mprotect(mem[2*page:3*page], unix.PROT_NONE))
 		register(e, mem)
@@ -65,7 +67,7 @@ var badAddress = checkEach(conformance.Case{
 		e.RoundTrip(w, 0, page, 1)
 		wantMechanism(e, e.Peer, before.SingleCopy, before.SingleCopyReason)
 	},
-}, "cma", "cma,emulated", "emulated")
+}, "cma", "cma,emulated", "emulated", "all")
 
 func TestBadAddressFailsThatCallAlone(t *testing.T) { badAddress(t) }
 
@@ -126,6 +128,44 @@ func churn(e *end) {
 var nothingLeft = checkEach(conformance.Case{Name: "Churn", A: churn, B: churn}, "all")
 
 func TestRegionsAndWindowsLeaveNothingBehind(t *testing.T) { nothingLeft(t) }
+
+var pastOneRequest = checkEach(conformance.Case{
+	Name: "Large",
+	A: func(e *end) {
+		e.Share(19_000_000, false, vader.ReadWrite)
+		e.Sync()
+	},
+	B: func(e *end) {
+		e.RoundTrip(e.Attach(), 1, 19_000_000-1, 1)
+		e.Sync()
+	},
+}, "emulated")
+
+func TestEmulationMovesMoreThanOneRequestHolds(t *testing.T) { pastOneRequest(t) }
+
+// frameSize is 64 MiB, or what a 32-bit process lends by default.
+const frameSize = 16 << 20 << (strconv.IntSize / 64 * 2)
+
+var largeFrame = checkEach(conformance.Case{
+	Name: "Frame",
+	A: func(e *end) {
+		frame, err := e.Peer.Loan(e.Ctx, frameSize)
+		e.Check(err)
+		pattern.Fill(frame.Bytes(), 1)
+		e.Check(e.Peer.SendBuffer(e.Ctx, 1, frame, frameSize))
+	},
+	B: func(e *end) {
+		frame, status, err := e.Endpoint.RecvBuffer(e.Ctx, 1)
+		e.Check(err)
+		defer frame.Release()
+		e.Check(pattern.Check(frame.Bytes(), 1))
+		if lent := e.Endpoint.Stats().Received.ZeroCopy.Bytes; status.Len != frameSize || lent != frameSize {
+			e.Fatalf("%d bytes came, %d of them on loan", status.Len, lent)
+		}
+	},
+}, "all")
+
+func TestLargeFrameCrossesWithoutACopy(t *testing.T) { largeFrame(t) }
 
 var huge = flag.Bool("huge", false, "also move more than 2 GiB in one call, which takes 4 GiB of memory")
 

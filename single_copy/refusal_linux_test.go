@@ -234,3 +234,26 @@ var withoutDescriptors = check(selecting("no_descriptors", "mapped,emulated"), c
 })
 
 func TestMappingFallsBackAtTheDescriptorLimit(t *testing.T) { withoutDescriptors(t) }
+
+var withoutFences = check(selecting("no_membarrier", "mapped"), conformance.Case{
+	Name: "Revokes",
+	A: func(e *end) {
+		region := e.Share(bulk, true, vader.ReadWrite)
+		e.Sync()
+		forbid(e, unix.SYS_MEMBARRIER, unix.EPERM)
+		e.Check(region.Close())
+		e.Sync()
+	},
+	B: func(e *end) {
+		w := e.Attach()
+		e.RoundTrip(w, 0, 8, 1)
+		e.Sync()
+		e.Sync()
+		e.Want(w.Put(e.Ctx, 0, make([]byte, 8)), vader.ErrRevoked)
+	},
+})
+
+func TestRegionClosesThoughMembarrierIsRefused(t *testing.T) {
+	testenv.SkipIfEmulated(t, "seccomp")
+	withoutFences(t)
+}
