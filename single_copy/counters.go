@@ -30,13 +30,12 @@ func (c *Counters) Add(other *Counters) {
 	c.MappedBytes += other.MappedBytes
 }
 
-// A kind is a kind of operation.
+// A kind is a kind of transfer.
 type kind uint8
 
 const (
 	kindPut kind = iota
 	kindGet
-	kindAtomic
 	numKinds
 )
 
@@ -57,12 +56,16 @@ func (t *tally) countAlone(bytes int) {
 func (t *tally) load() Count { return Count{t.ops.Load(), t.bytes.Load()} }
 
 // tallies holds one mechanism's counts.
-type tallies [numKinds]tally
+type tallies struct {
+	moves   [numKinds]tally
+	atomics atomic.Uint64
+}
 
 func (t *tallies) addTo(c *Counters, m Mechanism) {
-	c.Puts[m].add(t[kindPut].load())
-	c.Gets[m].add(t[kindGet].load())
-	c.Atomics[m].add(t[kindAtomic].load())
+	c.Puts[m].add(t.moves[kindPut].load())
+	c.Gets[m].add(t.moves[kindGet].load())
+	atomics := t.atomics.Load()
+	c.Atomics[m].add(Count{atomics, atomics * wordSize})
 }
 
 // Counters returns the totals since the peer was made.

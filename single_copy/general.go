@@ -27,7 +27,7 @@ func (w *Window) move(ctx context.Context, offset int64, data []byte, k kind) er
 		m, err = w.moveDirectly(ctx, offset, data, k == kindPut)
 	}
 	if err == nil {
-		w.peer.tallies[m][k].count(len(data))
+		w.peer.tallies[m].moves[k].count(len(data))
 	}
 	return err
 }
@@ -141,6 +141,6 @@ func (w *Window) generalAtomic(ctx context.Context, offset int64, op Op, a, b ui
 	if err != nil {
 		return 0, err
 	}
-	w.peer.tallies[m][kindAtomic].count(wordSize)
+	w.peer.tallies[m].atomics.Add(1)
 	return old, nil
 }

@@ -22,7 +22,7 @@ const (
 	sizeClasses = 12 // each four times the last
 )
 
-type routes [kindGet + 1][sizeClasses]route
+type routes [numKinds][sizeClasses]route
 
 type route struct {
 	lane    lane

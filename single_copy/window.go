@@ -83,7 +83,7 @@ func (w *Window) Put(ctx context.Context, offset int64, src []byte) error {
 			} else {
 				cpu.Copy(w.mem[offset:], src)
 			}
-			w.laneTallies[kindPut].countAlone(len(src))
+			w.laneTallies.moves[kindPut].countAlone(len(src))
 			w.leaveLane(g)
 			return nil
 		}
@@ -105,7 +105,7 @@ func (w *Window) Get(ctx context.Context, offset int64, dst []byte) error {
 			} else {
 				cpu.Copy(dst, w.mem[offset:])
 			}
-			w.laneTallies[kindGet].countAlone(len(dst))
+			w.laneTallies.moves[kindGet].countAlone(len(dst))
 			w.leaveLane(g)
 			return nil
 		}
@@ -125,7 +125,7 @@ func (w *Window) Atomic(ctx context.Context, offset int64, op Op, a, b uint64) (
 		w.raiseMark(g)
 		if g.state.Load() == grantOpen {
 			old = apply(wordAt(w.mem, offset), op, a, b)
-			w.laneTallies[kindAtomic].countAlone(wordSize)
+			storeRelease(&w.laneTallies.atomics, w.laneTallies.atomics.Load()+1)
 			w.leaveLane(g)
 			return old, nil
 		}
