@@ -23,6 +23,7 @@ const (
 // serve is the connection's goroutine. It sleeps in the link's Wait.
 func (c *Conn) serve() {
 	w := spin.Wait{Habit: &c.habits.serve}
+	var lingerOn func() // made once, since that allocates
 	for {
 		if err := c.link.Wait(); err != nil {
 			c.end(err)
@@ -40,8 +41,11 @@ func (c *Conn) serve() {
 		busy := c.rx.served != served && c.rx.callers == callers
 		c.rx.mu.Unlock()
 		if busy && !c.lingering.Load() && c.linger(&w, callers, cpu.Now()+maxLinger) {
+			if lingerOn == nil {
+				lingerOn = c.lingerOn
+			}
 			c.lingering.Store(true)
-			go c.lingerOn(callers)
+			go lingerOn()
 		}
 	}
 }
@@ -116,7 +120,10 @@ func (c *Conn) rouseReceiver() {
 }
 
 // lingerOn takes over from the service goroutine, which has to go back to Wait.
-func (c *Conn) lingerOn(callers uint32) {
+func (c *Conn) lingerOn() {
+	c.rx.mu.Lock()
+	callers := c.rx.callers
+	c.rx.mu.Unlock()
 	w := spin.Wait{Habit: &c.habits.serve}
 	c.linger(&w, callers, math.MaxInt64)
 	c.lingering.Store(false)
