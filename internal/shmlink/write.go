@@ -19,7 +19,8 @@ const InlineLimit = 1024
 const (
 	minPiece     = 4096 // a message's fragment is published piece by piece, so both cores copy at once
 	maxPieces    = 4
-	minStreaming = 2048 // below this, going around the cache never pays
+	minStreaming = 2048     // below this, going around the cache never pays
+	maxClaim     = 16 << 10 // the largest fragment whose successor is prefetched
 	trimSlack    = 16 << 10
 
 	streaming = choose.Second
@@ -143,6 +144,11 @@ func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gathe
 		chooser.Record(method, cpu.Now()-start, size)
 	}
 	w.pool.Send(id, w.Position())
+	if transport.Kind(meta).Lane() == transport.Control && method != streaming && size <= maxClaim {
+		if next := w.pool.Next(size); next != nil { // while the reader is busy with this one
+			cpu.PrefetchWrite(next)
+		}
+	}
 	return true
 }
 
