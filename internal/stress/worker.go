@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -19,12 +20,12 @@ import (
 	"github.com/vaderipc/vader/internal/usage"
 )
 
-const (
-	// dialers is how many conversations a worker starts at a time.
-	dialers = 2
-	// heapSlack is for what is made once: the runtime's goroutines, and JSON's and TLS's tables.
-	heapSlack = 512 << 10
-)
+// dialers is how many conversations a worker starts at a time.
+const dialers = 2
+
+// heapSlack is for what is made once and kept: JSON's and TLS's tables, and the
+// runtime's records of the most goroutines and threads that there ever were.
+func heapSlack(workers int) int64 { return int64(512+16*(workers+runtime.NumCPU())) << 10 }
 
 type worker struct {
 	brief
@@ -90,7 +91,7 @@ func (w *worker) live(ctx context.Context, listener *vader.Listener, orders *jso
 	if !w.order.Load().Finish {
 		return errors.New("the supervisor has gone")
 	}
-	after, err := allowed.Level(patience, heapSlack)
+	after, err := allowed.Level(patience, heapSlack(len(w.order.Load().Contacts)))
 	if err != nil {
 		return withStacks(err)
 	}
