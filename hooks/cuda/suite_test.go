@@ -4,6 +4,7 @@ package cuda_test
 
 import (
 	"encoding/hex"
+	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -103,7 +104,10 @@ func on(body func(*rig)) func(*conformance.End) {
 		r.conn, err = r.hook.Conn(r.Peer)
 		r.Check(err)
 		r.Cleanup(func() {
-			r.Check(r.hook.Close(r.Ctx))
+			// A socket's Close reports what a dead peer never took.
+			if err := r.hook.Close(r.Ctx); r.direct || !errors.Is(err, vader.ErrPeerLost) {
+				r.Check(err)
+			}
 			r.close()
 			if r.standIn {
 				expect(r, "breaches of the contract", r.call("standInBreaches"), 0)

@@ -9,9 +9,9 @@
  * The environment variable OMIT takes out one of these safeguards.
  */
 #define NOTHING             0
-#define COMMIT_RELEASE      1 /* payload before header, in Producer.Commit */
+#define COMMIT_RELEASE      1 /* payload before header, in Producer.Write */
 #define COMMIT_FENCE        2 /* header before the load in Alarm.Trip */
-#define NEXT_HEADER_ZEROING 3 /* in Producer.Commit */
+#define NEXT_HEADER_ZEROING 3 /* in Producer.Write */
 #define PEEK_ACQUIRE        4 /* header before payload, in Consumer.Peek */
 #define PUBLISH_RELEASE     5 /* payload before cursor, in Consumer.Publish */
 #define PUBLISH_FENCE       6 /* cursor before the load in Alarm.Trip */
