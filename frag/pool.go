@@ -27,6 +27,8 @@ type Pool struct {
 	free       [bits.UintSize]queue
 	out        queue
 	inUse      int
+	counts     [bits.UintSize]int // of fragments, by class
+	strain     int                // failed Gets of classes that have too few
 	generation uint32
 }
 
@@ -50,8 +52,13 @@ func (p *Pool) Next(size int) []byte {
 // Get returns a fragment and its payload, or zero if the pool is exhausted. A
 // pool with nothing in use has room for any size whose [Footprint] fits.
 func (p *Pool) Get(size int) (ID, []byte) {
-	if size > len(p.mem)/2 && (size > len(p.mem) || uint(Footprint(size)) > uint(len(p.mem))) {
+	if size > len(p.mem) || uint(Footprint(size)) > uint(len(p.mem)) {
 		return 0, nil
+	}
+	// The traffic has changed since the pool was carved. Waiting for as many
+	// failures as there are fragments keeps the cost of carving again constant.
+	if p.strain > len(p.fragments) && p.inUse == 0 {
+		p.reset()
 	}
 	id := p.pop(&p.free[classOf(size)])
 	if id == 0 {
@@ -66,16 +73,20 @@ func (p *Pool) Get(size int) (ID, []byte) {
 }
 
 func (p *Pool) carve(size int) ID {
-	footprint := Footprint(size)
+	footprint, class := Footprint(size), classOf(size)
 	if footprint > len(p.mem)-p.carved {
-		if p.inUse > 0 || footprint > len(p.mem) {
+		if p.inUse > 0 {
+			if p.counts[class]*footprint < len(p.mem)/2 && p.strain <= len(p.fragments) {
+				p.strain++
+			}
 			return 0
 		}
 		p.reset() // other classes took it all
 	}
+	p.counts[class]++
 	offset := p.carved + HeaderSize
 	p.carved += footprint
-	p.fragments = append(p.fragments, fragment{offset: offset, class: uint8(classOf(size))})
+	p.fragments = append(p.fragments, fragment{offset: offset, class: uint8(class)})
 	id := ID(len(p.fragments))
 	header := headerOf(p.mem[offset:])
 	header.id.Store(uint32(id))
@@ -84,7 +95,8 @@ func (p *Pool) carve(size int) ID {
 }
 
 func (p *Pool) reset() {
-	p.carved, p.fragments = 0, p.fragments[:0]
+	p.carved, p.strain, p.fragments = 0, 0, p.fragments[:0]
+	clear(p.counts[:])
 	clear(p.free[:])
 }
 

@@ -141,3 +141,30 @@ func TestForeignAndFreedPayloadsFindNoFragment(t *testing.T) {
 		}
 	}
 }
+
+func TestStarvedClassGetsThePool(t *testing.T) {
+	const small, large, depth = 1 << 10, 4 << 10, 16
+	p := NewPool(make([]byte, Footprint(small)+depth*Footprint(large)))
+	position := uint64(0)
+	sendUntilFull := func(size, most int) (n int) {
+		for ; n < most; n++ {
+			id, _ := p.Get(size)
+			if id == 0 {
+				break
+			}
+			position++
+			p.Send(id, position)
+		}
+		return n
+	}
+	sendUntilFull(small, 1)
+	sendUntilFull(large, depth)
+	inFlight := 0
+	for range 2 * depth {
+		p.CollectSent(position)
+		inFlight = sendUntilFull(small, depth)
+	}
+	if inFlight != depth {
+		t.Fatalf("%d small fragments in flight long after the last large one, want %d", inFlight, depth)
+	}
+}

@@ -57,7 +57,7 @@ func (p *Producer) Write(meta uint32, word uint64, payload []byte) bool {
 	record, dst := p.prefixAt(at), p.payloadAt(at, size)
 	// The consumer polls the first line, so that is written last and at once.
 	if size > firstLine {
-		copy(dst[firstLine:], payload[firstLine:])
+		cpu.Copy(dst[firstLine:], payload[firstLine:])
 		*(*[firstLine]byte)(dst) = [firstLine]byte(payload)
 	} else {
 		copy(dst, payload)

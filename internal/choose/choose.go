@@ -32,12 +32,14 @@ type Chooser struct {
 	costs     [2][2]float32 // the last two of each method; 0 is unknown
 	best      Method
 	uses      int // since the last probe
+	before    int // uses, before the last Next
 	nextProbe int
 	probes    int // since best last changed
 }
 
 // Next says which method to use now, and whether to time it and call Record.
 func (c *Chooser) Next() (method Method, timed bool) {
+	c.before = c.uses
 	c.uses++
 	probeStart := max(c.nextProbe, 2*sampleEvery)
 	if c.uses <= probeStart {
@@ -52,6 +54,9 @@ func (c *Chooser) Next() (method Method, timed bool) {
 
 // Best returns the method that has been faster.
 func (c *Chooser) Best() Method { return c.best }
+
+// Cancel takes back the last Next, when the job could not be done after all.
+func (c *Chooser) Cancel() { c.uses = c.before }
 
 // Record notes that a method took so long for so many bytes or operations.
 func (c *Chooser) Record(method Method, took time.Duration, units int) {

@@ -11,20 +11,25 @@ import (
 const (
 	page    = 4096
 	minWide = 512
-	// minString is where a copy and its source no longer fit the first cache.
-	minString = 24 << 10
 )
 
-// wide is set on CPUs recent enough to run AVX-512 at their full clock.
-var wide = cpu.X86.HasAVX512VBMI2 && cpu.X86.HasERMS
+// Wide is set on CPUs recent enough to run AVX-512 at their full clock.
+var Wide = cpu.X86.HasAVX512VBMI2 && cpu.X86.HasERMS
 
-// Copy is copy, with wider instructions than Go uses where the CPU has them.
-func Copy(dst, src []byte) int {
+// copyFast leaves short copies to Go, in a form that is inlined.
+func copyFast(dst, src []byte, minString int) int {
+	if len(src) < minWide {
+		return copy(dst, src)
+	}
+	return copyLong(dst, src, minString)
+}
+
+func copyLong(dst, src []byte, minString int) int {
 	n := min(len(dst), len(src))
 	to, from := unsafe.SliceData(dst), unsafe.SliceData(src)
 	apart := uintptr(unsafe.Pointer(to)) - uintptr(unsafe.Pointer(from))
 	switch {
-	case n < minWide || !wide || min(apart, -apart) < uintptr(n):
+	case n < minWide || !Wide || min(apart, -apart) < uintptr(n):
 		copy(dst, src)
 	case n >= minString && (apart%page == 0 || min(apart%page, -apart%page) >= Line):
 		copyString(to, from, n)

@@ -2,5 +2,7 @@
 
 package cpu
 
-// Copy is copy, with wider instructions than Go uses where the CPU has them.
-func Copy(dst, src []byte) int { return copy(dst, src) }
+// Wide reports whether Copy and CopyCold differ from copy.
+const Wide = false
+
+func copyFast(dst, src []byte, _ int) int { return copy(dst, src) }

@@ -1,6 +1,6 @@
 // Package cpu holds the few instructions that Go does not offer: the spin
-// hint, a prefetch for writing and a copy that bypasses the cache. The purego
-// build tag selects the portable versions.
+// hint, a prefetch for writing, wide copies and one that bypasses the cache. The
+// purego build tag selects the portable versions.
 package cpu
 
 import (

@@ -93,6 +93,9 @@ func (h *Hub) next(r *receive) (c *Conn, busyLen int, queued bool) {
 
 func (h *Hub) tryConn(ctx context.Context, r *receive, c *Conn, busyLen int) outcome {
 	c.rx.mu.Lock()
+	if busyLen == 1 && c.member.misses == 0 && !c.member.quiet {
+		c.expect(r.tag, h.habit.QuickPolls())
+	}
 	result := c.poll(r)
 	if result != nothing {
 		c.member.misses = 0

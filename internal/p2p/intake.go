@@ -3,6 +3,7 @@ package p2p
 import (
 	"fmt"
 
+	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/transport"
 )
 
@@ -156,7 +157,7 @@ func (c *Conn) takeData(p *transport.Piece) error {
 	}
 	c.rx.served++
 	c.rx.transferred.Add(1)
-	if m.got += copy(m.data[m.got:], p.Data); m.got == m.size {
+	if m.got += cpu.CopyPart(m.data[m.got:], p.Data, m.size); m.got == m.size {
 		delete(c.rx.inbound, m.id)
 		m.id = 0
 		c.complete(m)

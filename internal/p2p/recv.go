@@ -121,6 +121,13 @@ func (c *Conn) readInline(tag int64, buf []byte, polls int) (got int64, n int) {
 	return int64(word), n
 }
 
+// expect is readInline's wait, for the receives that cannot take its way. It needs rx.
+func (c *Conn) expect(tag int64, polls int) {
+	if polls > 0 && c.shared != nil && !c.rx.stopped && c.rx.queue.head(tag) == nil {
+		c.shared.AwaitMessage(polls)
+	}
+}
+
 func (c *Conn) giveCredit() {
 	c.rx.credited = c.rx.returned
 	c.post(&letter{kind: kindCredit, word: c.rx.credited})
@@ -132,6 +139,7 @@ func (c *Conn) RecvBuffer(ctx context.Context, tag int64) (Buffer, Status, error
 		return Buffer{}, Status{}, err
 	}
 	c.rx.mu.Lock()
+	c.expect(tag, c.habits.recv.QuickPolls())
 	r := receive{tag: tag, lend: true}
 	c.receive(ctx, &r)
 	return r.block.lease(), r.status, r.err
@@ -249,7 +257,7 @@ func (r *receive) collect() {
 	case r.lend:
 		r.block, m.block = m.block, nil
 	default:
-		copy(r.buf, m.data)
+		cpu.CopyPart(r.buf, m.data, m.size)
 	}
 	m.free()
 	r.message = nil
@@ -312,7 +320,7 @@ func (c *Conn) takeEager(r *receive, p *transport.Piece) bool {
 		r.block = newBlock(size)
 		buf = r.block.data
 	}
-	got := copy(buf, p.Data)
+	got := cpu.CopyPart(buf, p.Data, size)
 	c.link.Consume()
 	if got < size {
 		if got = c.takeRest(buf[:size], got); got < size {
@@ -338,7 +346,7 @@ func (c *Conn) takeRest(buf []byte, got int) int {
 		case p.Kind != kindEager || p.Offset != got || p.Len != len(buf):
 			return got // takeIn has the last word on it
 		default:
-			got += copy(buf[got:], p.Data)
+			got += cpu.CopyPart(buf[got:], p.Data, len(buf))
 			c.link.Consume()
 		}
 	}

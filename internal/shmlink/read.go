@@ -47,14 +47,14 @@ func (l *Link) Peek(lane transport.Lane) *transport.Piece {
 // empty link it first waits for so many polls.
 func (l *Link) ReadInline(kind transport.Kind, mask, wanted uint64, buf []byte, polls int) (word uint64, n int) {
 	r := &l.readers[transport.Messages]
-	if r.Empty() && (polls == 0 || !l.await(polls)) {
+	if r.Empty() && (polls == 0 || !l.AwaitMessage(polls)) {
 		return 0, -1
 	}
 	data, meta, word, ok := r.Peek()
 	if !ok || meta != uint32(kind)|uint32(len(data))<<lenShift || word&mask != wanted || len(data) > len(buf) || !r.Promoted() || r.offset > 0 {
 		return 0, -1
 	}
-	copy(buf, data)
+	cpu.Copy(buf, data)
 	if r.Consume(len(data)) {
 		r.Publish()
 		l.announce(transport.MessageRoom)
@@ -62,9 +62,13 @@ func (l *Link) ReadInline(kind transport.Kind, mask, wanted uint64, buf []byte, 
 	return word, len(data)
 }
 
-// await polls the message lane until it has a record, or the control lane has.
-func (l *Link) await(polls int) bool {
-	l.Lag()
+// AwaitMessage polls so many times at most, and reports whether the message lane
+// has a record. It gives way to the control lane, and counts as a Peek.
+func (l *Link) AwaitMessage(polls int) bool {
+	if !l.readers[transport.Messages].Empty() {
+		return true
+	}
+	l.lag()
 	for ; polls > 0; polls-- {
 		if cpu.Pause(); !l.readers[transport.Messages].Empty() {
 			return true
@@ -81,10 +85,10 @@ const (
 	lagPauses = 64
 )
 
-// Lag is for a reader that has found the message lane empty. In a one-way stream
+// lag is for a reader that has found the message lane empty. In a one-way stream
 // it pauses, because a reader on the writer's heels takes each line from it just
-// before it is written. A reader that answers never pauses. It counts as a Peek.
-func (l *Link) Lag() {
+// before it is written. A reader that answers never pauses.
+func (l *Link) lag() {
 	switch {
 	case l.wrote.Load():
 		l.wrote.Store(false)

@@ -13,25 +13,33 @@ import (
 	"github.com/vaderipc/vader/transport"
 )
 
-// InlineLimit is the most payload that goes in a fastbox or the control ring.
-const InlineLimit = 1024
+// InlineLimit is the most payload that always goes in a fastbox or the control ring.
+const InlineLimit = 2 << 10
 
 const (
-	minPiece     = 4096 // a message's fragment is published piece by piece, so both cores copy at once
-	maxPieces    = 4
-	minStreaming = 2048     // below this, going around the cache never pays
+	maxInFastbox = 8 << 10  // up to here a message goes in the fastbox, unless streaming is faster
+	maxPieces    = 4        // a message's fragment is published piece by piece, so both cores copy at once
+	minStreamed  = 512      // of one part of a payload
 	maxClaim     = 16 << 10 // the largest fragment whose successor is prefetched
 	trimSlack    = 16 << 10
 
 	streaming = choose.Second
 )
 
+// minPiece is larger where a string copy, which is slow to start, does the work.
+func minPiece() int {
+	if cpu.Wide {
+		return 16 << 10
+	}
+	return 4 << 10
+}
+
 // writer is the sending end of one lane.
 type writer struct {
 	fbox.Sender
 	inlineLimit int
 	pool        *frag.Pool
-	stores      [4]choose.Chooser // cached or streaming, by size of frame
+	stores      [6]choose.Chooser // cached or streaming, by size of frame
 	_           [cpu.Line]byte
 }
 
@@ -46,19 +54,18 @@ func (l *Link) Write(kind transport.Kind, word uint64, head []byte, tail [][]byt
 	if !w.Promoted() && w.Promote() {
 		w.inlineLimit = min(InlineLimit, w.MaxPayload())
 	}
-	meta, outcome := uint32(kind)|uint32(size)<<lenShift, transport.Written
-	switch {
-	case size > w.inlineLimit:
-		if !w.writeFragment(meta, word, size, &gather{head, tail}) {
-			return l.noRoom(w)
+	meta := uint32(kind) | uint32(size)<<lenShift
+	var outcome transport.Outcome
+	if size > w.inlineLimit {
+		outcome = w.writeLarge(meta, word, size, &gather{head, tail})
+	} else {
+		outcome = w.writeRecord(meta, word, size, head, tail)
+	}
+	if outcome == transport.NoRoom {
+		if err := w.Err(); err != nil {
+			l.fail(err)
 		}
-	case !w.HasRoom(1, size):
-		return l.noRoom(w)
-	default:
-		w.writeRecord(meta, word, size, head, tail)
-		if w.Promoted() {
-			outcome = transport.InFastbox
-		}
+		return outcome
 	}
 	if !w.Promoted() {
 		w.CountSend()
@@ -88,16 +95,12 @@ func (l *Link) noteWrite() {
 	}
 }
 
-func (l *Link) noRoom(w *writer) transport.Outcome {
-	if err := w.Err(); err != nil {
-		l.fail(err)
-	}
-	return transport.NoRoom
-}
-
 // writeRecord puts a short payload together elsewhere: the reader polls its line,
 // and would take that back between two stores.
-func (w *writer) writeRecord(meta uint32, word uint64, size int, head []byte, tail [][]byte) {
+func (w *writer) writeRecord(meta uint32, word uint64, size int, head []byte, tail [][]byte) transport.Outcome {
+	if !w.HasRoom(1, size) {
+		return transport.NoRoom
+	}
 	payload := head
 	if size > len(head) {
 		var short [cpu.Line]byte
@@ -106,32 +109,51 @@ func (w *writer) writeRecord(meta uint32, word uint64, size int, head []byte, ta
 		}
 		n := copy(payload, head)
 		for _, part := range tail {
-			n += copy(payload[n:], part)
+			n += cpu.Copy(payload[n:], part)
 		}
 	}
-	w.Write(meta, word, payload)
+	if w.Write(meta, word, payload); w.Promoted() {
+		return transport.InFastbox
+	}
+	return transport.Written
 }
 
-func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gather) bool {
-	piece := size // a transfer has many fragments, which overlap as they are
-	if transport.Kind(meta).Lane() == transport.Messages {
-		piece = max(minPiece, (size/maxPieces+cpu.Line)&^(cpu.Line-1))
-	}
-	if !w.HasRoom((size+piece-1)/piece, referenceSize) {
-		return false
-	}
-	id, payload := w.fragment(size)
-	if id == 0 {
-		return false
-	}
+// writeLarge uses the stores that have lately been faster at this size: cached
+// ones while the reader shares a cache, and streaming ones while it does not.
+func (w *writer) writeLarge(meta uint32, word uint64, size int, source *gather) (outcome transport.Outcome) {
 	var method choose.Method
 	var timed bool
 	var start time.Duration
-	chooser := &w.stores[min(bits.Len(uint(size/minStreaming)/2)/2, len(w.stores)-1)]
-	if cpu.CanStream && size >= minStreaming {
+	chooser := &w.stores[min(bits.Len(uint(size/InlineLimit)/2), len(w.stores)-1)]
+	if cpu.CanStream && size > InlineLimit {
 		if method, timed = chooser.Next(); timed {
 			start = cpu.Now()
 		}
+	}
+	if method != streaming && w.Promoted() && size <= min(maxInFastbox, w.MaxPayload()) {
+		outcome = w.writeRecord(meta, word, size, source.head, source.tail)
+	} else {
+		outcome = w.writeFragment(meta, word, size, source, method)
+	}
+	if outcome == transport.NoRoom {
+		chooser.Cancel()
+	} else if timed {
+		chooser.Record(method, cpu.Now()-start, size)
+	}
+	return outcome
+}
+
+func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gather, method choose.Method) transport.Outcome {
+	piece := size // a transfer has many fragments, which overlap as they are
+	if transport.Kind(meta).Lane() == transport.Messages {
+		piece = max(minPiece(), (size/maxPieces+cpu.Line-1)&^(cpu.Line-1))
+	}
+	if !w.HasRoom((size+piece-1)/piece, referenceSize) {
+		return transport.NoRoom
+	}
+	id, payload := w.fragment(size)
+	if id == 0 {
+		return transport.NoRoom
 	}
 	for at, offset := 0, w.pool.Offset(id); at < size; at += piece {
 		n := min(piece, size-at)
@@ -140,16 +162,13 @@ func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gathe
 		binary.LittleEndian.PutUint64(reference[:], uint64(offset+at)|uint64(n)<<32)
 		w.Write(meta|inFragment, word, reference[:])
 	}
-	if timed {
-		chooser.Record(method, cpu.Now()-start, size)
-	}
 	w.pool.Send(id, w.Position())
 	if transport.Kind(meta).Lane() == transport.Control && method != streaming && size <= maxClaim {
 		if next := w.pool.Next(size); next != nil { // while the reader is busy with this one
 			cpu.PrefetchWrite(next)
 		}
 	}
-	return true
+	return transport.Written
 }
 
 // fragment grows a busy lane's pool before it reuses anything: lines that have
@@ -188,10 +207,10 @@ func (g *gather) fill(dst []byte, method choose.Method) {
 			g.head, g.tail = g.tail[0], g.tail[1:]
 		}
 		var n int
-		if method == streaming && len(g.head) >= minStreaming/4 {
+		if method == streaming && len(g.head) >= minStreamed {
 			n = cpu.CopyStreaming(dst, g.head)
 		} else {
-			n = cpu.Copy(dst, g.head)
+			n = cpu.CopyCold(dst, g.head)
 		}
 		dst, g.head = dst[n:], g.head[n:]
 	}
