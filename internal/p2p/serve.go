@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/vaderipc/vader/internal/cpu"
@@ -38,9 +39,11 @@ func (c *Conn) serve() {
 			c.rx.trimLater = false
 			c.tidy.start(c)
 		}
-		busy := c.rx.served != served && c.rx.callers == callers
+		busy, woke := c.rx.served != served, c.rx.callers != callers
 		c.rx.mu.Unlock()
-		if busy && !c.lingering.Load() && c.linger(&w, callers, cpu.Now()+maxLinger) {
+		if woke && c.shared != nil {
+			runtime.Gosched() // the caller goes before the system calls of the next Wait
+		} else if busy && !woke && !c.lingering.Load() && c.linger(&w, callers, cpu.Now()+maxLinger) {
 			if lingerOn == nil {
 				lingerOn = c.lingerOn
 			}

@@ -77,7 +77,12 @@ func (s *socket) sendFile(id uint64, file *os.File) error {
 }
 
 // receive makes a raw call, which cannot block, to keep the scheduler out of a wake-up.
+// What ends a park is left for the next wait to read: the news is in the rings.
 func (s *socket) receive(fd uintptr) (done bool) {
+	if s.errno == unix.EAGAIN {
+		s.errno = unix.EINTR
+		return true
+	}
 	s.message.SetControllen(len(s.control))
 	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&s.message)), unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	s.n, s.errno = int(n), errno
