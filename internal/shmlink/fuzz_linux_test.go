@@ -16,7 +16,7 @@ import (
 	"github.com/vaderipc/vader/transport"
 )
 
-var fuzzedGeometry = NewGeometry(smallCapacity, 8<<10, 8<<10, 2)
+var geometry = NewGeometry(smallCapacity, 8<<10, 8<<10, 2)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -25,9 +25,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// fuzzedPair returns the two ends of a link, each with its own mapping.
-func fuzzedPair(t *testing.T) (ends [2]*Link) {
-	size := SegmentSize(fuzzedGeometry, fuzzedGeometry)
+// newPair returns the two ends of a link, each with its own mapping.
+func newPair(t *testing.T) (ends [2]*Link) {
+	size := SegmentSize(geometry, geometry)
 	segment, file, err := shm.Create("fuzz", size, shm.ReadWrite)
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +38,7 @@ func fuzzedPair(t *testing.T) (ends [2]*Link) {
 		socket := os.NewFile(uintptr(fd), "socket")
 		conn := must(net.FileConn(socket)).(*net.UnixConn)
 		_ = socket.Close()
-		ends[i] = must(New(conn, segments[i], Options{Local: fuzzedGeometry, Remote: fuzzedGeometry, Dialer: i == 0}))
+		ends[i] = must(New(conn, segments[i], Options{Local: geometry, Remote: geometry, Dialer: i == 0, Budget: fbox.NewBudget(1, 1)}))
 		t.Cleanup(func() { _ = ends[i].Close(context.Background()) })
 	}
 	return ends
@@ -56,7 +56,7 @@ func fuzzedRecord(meta uint32, size byte, offset, length uint32) []byte {
 // lie in its pool and continue its frame, or else the link must fail.
 func FuzzRecords(f *testing.F) {
 	const frame = 1 | 256<<lenShift | inFragment
-	end := fuzzedGeometry.PoolSize
+	end := geometry.PoolSize
 	f.Add(fuzzedRecord(1|8<<lenShift, 8, 0, 0))
 	f.Add(append(fuzzedRecord(frame, 8, 64, 128), fuzzedRecord(frame, 8, 192, 128)...))
 	f.Add(append(fuzzedRecord(frame, 8, 64, 128), fuzzedRecord(frame+1, 8, 192, 128)...))
@@ -65,7 +65,7 @@ func FuzzRecords(f *testing.F) {
 	f.Add(fuzzedRecord(frame, 8, end-256, 256))
 	f.Add(fuzzedRecord(frame+1<<lenShift, 8, end-256, 257))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		ends := fuzzedPair(t)
+		ends := newPair(t)
 		w, link := &ends[0].writers[transport.Messages], ends[1]
 		for ; len(input) >= fuzzedRecordSize && w.HasRoom(1, int(input[4])); input = input[fuzzedRecordSize:] {
 			copy(w.Payload(int(input[4])), input[5:fuzzedRecordSize])
