@@ -25,6 +25,6 @@ func (a *Alarm) Arm(events transport.Events) {
 // Trip reports whether the sleeper must be woken for an event that was just
 // published, and if so disarms the alarm: one system call serves one sleep.
 func (a *Alarm) Trip(event transport.Events) bool {
-	// Follows the store in ring's Commit or Publish; pairs with Arm.
+	// Follows the store in ring's Write or Publish; pairs with Arm.
 	return a.events.Load()&uint32(event) != 0 && a.events.Swap(0) != 0
 }

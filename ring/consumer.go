@@ -24,7 +24,7 @@ func (c *Consumer) Empty() bool { return atomic.LoadUint64(&c.prefixAt(c.read).h
 // Without one, Err tells an empty ring from a corrupt one.
 func (c *Consumer) Peek() (payload []byte, meta uint32, word uint64, ok bool) {
 	record := c.prefixAt(c.read)
-	header := atomic.LoadUint64(&record.header) // pairs with the store in Commit
+	header := atomic.LoadUint64(&record.header) // pairs with the store in Write
 	if header == 0 {
 		return nil, 0, 0, false
 	}
