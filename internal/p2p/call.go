@@ -3,6 +3,7 @@ package p2p
 import (
 	"context"
 	"os"
+	"time"
 
 	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/internal/remote"
@@ -140,17 +141,21 @@ func (c *Conn) callQuickly(k *call) (o *op, asked, done bool) {
 // request was never written whole.
 func (c *Conn) awaitReply(ctx context.Context, o *op, err error, size int, reply *remote.Reply) error {
 	asked := err == nil
-	w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: asked}
+	// An owner that is polling moves at least four bytes a nanosecond.
+	w := waiter{Wait: spin.Wait{Habit: &c.habits.call}, nudge: asked, nudgeAfter: time.Duration(size / 4)}
+	var patient bool
 	if asked {
 		c.rx.mu.Lock()
-		w.nudgeAfter = c.rx.owner.patience(size)
+		if patient = c.rx.owner.patient(w.nudgeAfter); patient {
+			w.nudgeAfter += stallTakes
+		}
 		c.rx.mu.Unlock()
 		_, err = c.awaitAnswer(ctx, &w, o)
 	}
 
 	c.rx.mu.Lock()
 	defer c.rx.mu.Unlock()
-	c.rx.owner.answered(!w.nudge)
+	c.rx.owner.answered(patient, !w.nudge)
 	switch {
 	case err == nil:
 		c.collectReply(o, reply)

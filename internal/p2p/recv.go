@@ -47,6 +47,7 @@ type receiver struct {
 	served     uint64 // pieces that asked for service
 	callers    uint32 // changes when one is woken, or reads the control lane
 	asked      uint32 // changes with each of the peer's one-sided requests
+	roused     bool   // a receive was woken to serve, and is to spin anew
 	settling   bool
 	trimLater  bool
 
@@ -189,7 +190,10 @@ func (c *Conn) awaitMessage(ctx context.Context, r *receive) {
 			if r.err = ctx.Err(); r.err != nil {
 				break
 			}
-			c.rx.mu.Lock()
+			if c.rx.mu.Lock(); c.rx.roused {
+				c.rx.roused = false
+				w.End()
+			}
 		}
 		result := c.try(ctx, r)
 		if result == finished {

@@ -116,6 +116,7 @@ func (c *Conn) rouseReceiver() {
 	for _, l := range c.rx.sleepers.receivers.lists {
 		if !l.empty() {
 			c.habits.recv.Restore()
+			c.rx.roused = true
 			c.wake(l.front())
 			return
 		}

@@ -13,32 +13,34 @@ const (
 	stallTakes = 50 * time.Microsecond
 	// quickCallTakes stands in for the clock, which the short way does not read.
 	quickCallTakes = time.Microsecond
-	// fullTrust is how many nudges in a row show that an owner does not poll.
-	fullTrust = 2
+	// maxDoubt bounds the calls that nudge at once after patience was in vain.
+	maxDoubt = 255
 )
 
 // wakefulness guesses whether the peer's library is polling. A needless nudge
 // delays the next answer, and so breeds more. It is guarded by rx.
 type wakefulness struct {
-	trust int
-	until time.Duration
+	until     time.Duration
+	doubt     int // calls left that nudge at once
+	nextDoubt int // what doubt becomes the next time
 }
 
-// patience returns how long a call that has sent so many bytes waits before it nudges.
-func (w *wakefulness) patience(size int) time.Duration {
-	moving := time.Duration(size / 4) // an owner moves at least four bytes a nanosecond
-	if w.trust > 0 && cpu.Now() < w.until+moving {
-		return moving + stallTakes
+// patient reports whether a call that has just sent so much is to allow for a stall.
+func (w *wakefulness) patient(sending time.Duration) bool {
+	if w.doubt > 0 {
+		w.doubt--
+		return false
 	}
-	return moving
+	return cpu.Now() < w.until+sending
 }
 
-func (w *wakefulness) answeredQuickly() { w.trust, w.until = fullTrust, w.until+quickCallTakes }
+func (w *wakefulness) answeredQuickly() { *w = wakefulness{until: w.until + quickCallTakes} }
 
-func (w *wakefulness) answered(nudged bool) {
-	if w.until = cpu.Now() + awakeFor; nudged {
-		w.trust = max(w.trust-1, 0)
-	} else {
-		w.trust = fullTrust
+func (w *wakefulness) answered(patient, nudged bool) {
+	switch w.until = cpu.Now() + awakeFor; {
+	case !nudged:
+		w.doubt, w.nextDoubt = 0, 0
+	case patient:
+		w.doubt, w.nextDoubt = w.nextDoubt, min(2*w.nextDoubt+1, maxDoubt)
 	}
 }
