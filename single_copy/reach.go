@@ -23,10 +23,14 @@ type mapping []byte
 func (mapping) mechanism() Mechanism { return Mapped }
 
 func (m mapping) move(offset int64, data []byte, put bool) error {
+	dst, src := data, []byte(m[offset:])
 	if put {
-		cpu.Copy(m[offset:], data)
+		dst, src = src, dst
+	}
+	if len(data) > pieceSize { // Go's copy bypasses the cache
+		copy(dst, src)
 	} else {
-		cpu.Copy(data, m[offset:])
+		cpu.Copy(dst, src)
 	}
 	return nil
 }
