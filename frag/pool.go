@@ -41,14 +41,6 @@ func (p *Pool) InUse() int { return p.inUse }
 // HasFree reports whether Get would succeed without growing the pool.
 func (p *Pool) HasFree(size int) bool { return p.free[classOf(size)].head != 0 }
 
-// Next returns the payload that Get would reuse, or nil.
-func (p *Pool) Next(size int) []byte {
-	if id := p.free[classOf(size)].head; id != 0 {
-		return p.mem[p.at(id).offset:][:size]
-	}
-	return nil
-}
-
 // Get returns a fragment and its payload, or zero if the pool is exhausted. A
 // pool with nothing in use has room for any size whose [Footprint] fits.
 func (p *Pool) Get(size int) (ID, []byte) {

@@ -17,10 +17,9 @@ import (
 const InlineLimit = 2 << 10
 
 const (
-	maxInFastbox = 8 << 10  // up to here a message goes in the fastbox, unless streaming is faster
-	maxPieces    = 4        // a message's fragment is published piece by piece, so both cores copy at once
-	minStreamed  = 512      // of one part of a payload
-	maxClaim     = 16 << 10 // the largest fragment whose successor is prefetched
+	maxInFastbox = 8 << 10 // up to here a message goes in the fastbox, unless streaming is faster
+	maxPieces    = 4       // a message's fragment is published piece by piece, so both cores copy at once
+	minStreamed  = 512     // of one part of a payload
 	trimSlack    = 16 << 10
 
 	streaming = choose.Second
@@ -163,11 +162,6 @@ func (w *writer) writeFragment(meta uint32, word uint64, size int, source *gathe
 		w.Write(meta|inFragment, word, reference[:])
 	}
 	w.pool.Send(id, w.Position())
-	if transport.Kind(meta).Lane() == transport.Control && method != streaming && size <= maxClaim {
-		if next := w.pool.Next(size); next != nil { // while the reader is busy with this one
-			cpu.PrefetchWrite(next)
-		}
-	}
 	return transport.Written
 }
 
