@@ -32,13 +32,14 @@ func (c *Conn) Call(ctx context.Context, req remote.Request) (remote.Reply, erro
 	k.kind, k.word = kindCall, uint64(req.Op)<<idBits
 	k.fields.addTarget(&req.Key, req.Offset).add(req.Args[:]...)
 	err := c.call(ctx, &k)
-	return k.reply, err
+	return k.reply, c.afterEnding(ctx, err)
 }
 
 // Move implements [remote.Caller].
 func (c *Conn) Move(ctx context.Context, key remote.Key, offset int64, data []byte, put bool) (remote.Status, error) {
 	if put && len(data) > c.putSize() {
-		return c.streamPut(ctx, &key, offset, data)
+		status, err := c.streamPut(ctx, &key, offset, data)
+		return status, c.afterEnding(ctx, err)
 	}
 	for {
 		var k call
@@ -52,9 +53,21 @@ func (c *Conn) Move(ctx context.Context, key remote.Key, offset int64, data []by
 		err := c.call(ctx, &k)
 		status := statusOf(&k.reply)
 		if data, offset = data[n:], offset+int64(n); len(data) == 0 || err != nil || status != remote.OK {
-			return status, err
+			return status, c.afterEnding(ctx, err)
 		}
 	}
+}
+
+// afterEnding holds back a call's error until the owner has heard of the
+// connection's end, so that no direct operation succeeds after it.
+func (c *Conn) afterEnding(ctx context.Context, err error) error {
+	if err != nil && c.shared != nil {
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+		}
+	}
+	return err
 }
 
 // putSize is the most data in one fragment of a put.
