@@ -76,23 +76,24 @@ func (c *Conn) Send(ctx context.Context, tag int64, msg []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(msg) <= c.eagerLimit && tag != AnyTag && c.writeWhole(tag, msg) == written {
+	if len(msg) <= c.eagerLimit && tag != AnyTag && (c.writeInline(tag, msg) || c.writeEager(tag, msg, nil, len(msg), false) == written) {
 		return nil
 	}
 	return c.send(ctx, newOutgoing(tag, msg, nil, len(msg)))
 }
 
-// writeWhole is writeEager with a short way into the fastbox.
-func (c *Conn) writeWhole(tag int64, msg []byte) verdict {
+// writeInline is the short way into the fastbox. If it reports false, writeEager
+// has the last word.
+func (c *Conn) writeInline(tag int64, msg []byte) bool {
 	tx := &c.tx
 	if len(msg) > c.inlineLimit {
-		return c.writeEager(tag, msg, nil, len(msg), false)
+		return false
 	}
 	tx.mu.Lock()
 	spent := tx.spent + uint64(len(msg)+messageCost)
 	if raceRelease(); tx.attention || spent > tx.limit.Load() || !c.shared.WriteInline(kindEager, uint64(tag), msg) {
 		tx.mu.Unlock()
-		return c.writeEager(tag, msg, nil, len(msg), false)
+		return false
 	}
 	tx.spent = spent
 	tx.count(PathFastbox, len(msg))
@@ -100,7 +101,22 @@ func (c *Conn) writeWhole(tag int64, msg []byte) verdict {
 		c.tidyIfWorthIt()
 	}
 	tx.mu.Unlock()
-	return written
+	return true
+}
+
+// writeParts joins short parts on the stack, to take writeInline's way.
+func (c *Conn) writeParts(tag int64, parts [][]byte, size int) verdict {
+	const short = 256
+	if size <= short {
+		joined := make([]byte, 0, short)
+		for _, part := range parts {
+			joined = append(joined, part...)
+		}
+		if c.writeInline(tag, joined) {
+			return written
+		}
+	}
+	return c.writeEager(tag, nil, parts, size, false)
 }
 
 // tidyIfWorthIt needs tx.
@@ -122,7 +138,7 @@ func (c *Conn) SendVec(ctx context.Context, tag int64, parts [][]byte) error {
 		}
 		size += len(part)
 	}
-	if size <= c.eagerLimit && tag != AnyTag && c.writeEager(tag, nil, parts, size, false) == written {
+	if size <= c.eagerLimit && tag != AnyTag && c.writeParts(tag, parts, size) == written {
 		return nil
 	}
 	return c.send(ctx, newOutgoing(tag, nil, parts, size))
@@ -136,10 +152,13 @@ func (c *Conn) TrySend(tag int64, msg []byte) error {
 		}
 		return errNeverAtOnce
 	}
-	v := c.writeWhole(tag, msg)
+	if c.writeInline(tag, msg) {
+		return nil
+	}
+	v := c.writeEager(tag, msg, nil, len(msg), false)
 	if v == noCredit {
 		c.readCredit()
-		v = c.writeWhole(tag, msg)
+		v = c.writeEager(tag, msg, nil, len(msg), false)
 	}
 	switch v {
 	case written:

@@ -58,6 +58,7 @@ func (c *Conn) trimIfQuiet() {
 	if !c.rx.stopped && c.trim() {
 		c.rx.trimLater = true // once the peer has read more
 		c.settle()
+		c.rx.trimLater = !c.rx.stopped && c.trim() // it may have before that was armed
 	}
 }
 
