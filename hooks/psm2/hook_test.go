@@ -124,11 +124,11 @@ func checkCUDARule(t *testing.T, hook *Hook, selected bool, during string, warni
 
 func TestAnUnusableLibraryFallsBackAndSaysWhy(t *testing.T) {
 	for want, library := range map[string]string{
-		"cannot load":                     filepath.Join(t.TempDir(), "absent.so"),
-		"lacks psm2_poll":                 buildStandIn(t, "-DNO_POLL"),
-		"API version 1.2":                 buildStandIn(t, "-DMAJOR=1"),
-		"psm2_init: the stand-in refuses": buildStandIn(t, "-DINIT_RESULT=8"),
-		"psm2_ep_connect: the stand-in":   buildStandIn(t),
+		"cannot load":     filepath.Join(t.TempDir(), "absent.so"),
+		"lacks psm2_poll": buildStandIn(t, "-DNO_POLL"),
+		"API version 1.2": buildStandIn(t, "-DMAJOR=1"),
+		"psm2_init: the stand-in refuses (8), with no Omni-Path card": buildStandIn(t, "-DINIT_RESULT=8"),
+		"psm2_ep_connect: the stand-in":                               buildStandIn(t),
 	} {
 		logger, _ := recordingLogger()
 		endpoint := must(vader.Open(vader.Config{Hooks: []transport.Hook{hookOn(host{}, library)}, Transports: "psm2,shm", Logger: logger}))

@@ -151,8 +151,12 @@ func (l *library) startAndOpen(h host) (*endpoint, error) {
 	defer without("HFI_FORCE_CPUAFFINITY")()
 	restore, _ := withDefault("PSM2_DEVICES", h.devices())
 	defer restore()
-	if err := l.start(); err != nil {
-		return nil, err
+	err := l.start()
+	switch {
+	case err == nil:
+		return openEndpoint(l)
+	case !h.card: // the library then reports only an internal error
+		return nil, fmt.Errorf("%w, with %w", err, ErrNoHardware)
 	}
-	return openEndpoint(l)
+	return nil, err
 }

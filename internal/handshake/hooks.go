@@ -88,18 +88,31 @@ func (s *session) willingHooks() (willing uint16) {
 	for _, absent := range s.hooks.absent {
 		s.note(absent)
 	}
+	s.declined = make([]error, len(s.hooks.usable))
 	for i, hook := range s.hooks.usable {
-		if !s.Transports.Allows(hook.Name()) {
-			continue
-		}
 		route := s.route(hook)
-		if err := hook.Accepts(route); err == nil {
+		s.declined[i] = errLeftOut
+		if s.Transports.Allows(hook.Name()) {
+			s.declined[i] = hook.Accepts(route)
+		}
+		if s.declined[i] == nil {
 			willing |= 1 << i
 		} else if route.Named {
-			s.note(fallBack(hookFailed, "%s: %v", hook.Name(), err))
+			s.noteDeclined(i)
 		}
 	}
 	return willing
+}
+
+var errLeftOut = errors.New("its Transports (VADER_TRANSPORTS) leaves it out")
+
+// noteDeclined records why this end does not use one of its hooks.
+func (s *session) noteDeclined(i int) {
+	s.note(fallBack(hookFailed, "%s: the %s declines it: %v", s.hooks.usable[i].Name(), s.role(), s.declined[i]))
+}
+
+func (s *session) noteLacking(name, role string) {
+	s.note(fallBack(hookFailed, "%s: the %s lacks this hook", name, role))
 }
 
 // peerIndex returns the hook's place in the peer's list, and whether the peer is willing.
@@ -116,8 +129,12 @@ func (s *session) noteMissedHooks() {
 		return
 	}
 	for i, hook := range s.hooks.usable {
-		if _, willing := s.peerIndex(hook); !willing && s.own.Willing>>i&1 != 0 {
-			s.note(fallBack(hookFailed, "%s: the peer lacks this hook or declines it", hook.Name()))
+		switch theirs, willing := s.peerIndex(hook); {
+		case willing || s.declined[i] != nil:
+		case theirs < 0:
+			s.noteLacking(hook.Name(), roleName(!s.dialer))
+		default:
+			s.note(fallBack(hookFailed, "%s: the %s declines it", hook.Name(), roleName(!s.dialer)))
 		}
 	}
 }
@@ -126,8 +143,12 @@ func (s *session) noteMissedHooks() {
 func (s *session) noteDeclinedHooks() {
 	for theirs, name := range s.result.Hooks {
 		own := slices.IndexFunc(s.hooks.usable, func(hook transport.Hook) bool { return hook.Name() == name })
-		if s.peer.Willing>>theirs&1 != 0 && (own < 0 || s.own.Willing>>own&1 == 0) {
-			s.note(fallBack(hookFailed, "%s: the %s lacks this hook or declines it", name, s.role()))
+		switch {
+		case s.peer.Willing>>theirs&1 == 0:
+		case own < 0:
+			s.noteLacking(name, s.role())
+		case s.declined[own] != nil:
+			s.noteDeclined(own)
 		}
 	}
 }
@@ -135,7 +156,7 @@ func (s *session) noteDeclinedHooks() {
 // offerHooks tries, in the listener's order, the hooks that both ends accept.
 func (s *session) offerHooks() error {
 	for i, hook := range s.hooks.usable {
-		if theirs, willing := s.peerIndex(hook); willing && s.own.Willing>>i&1 != 0 {
+		if theirs, willing := s.peerIndex(hook); willing && s.declined[i] == nil {
 			if err := s.offer(hook, theirs); err != nil || s.carrier.Carrier != nil {
 				return err
 			}

@@ -97,11 +97,20 @@ func TestAHookThatFailsAtEitherEndFallsBackAndIsFreed(t *testing.T) {
 	}
 }
 
-func TestADemandedHookThatTheOtherEndLacksIsNamed(t *testing.T) {
-	_, addr := serve(t, vader.Config{}, "")
-	demanded := hooks(&standIn{name: "fast"})
-	demanded.Transports = "fast"
-	wantError(t, errorOf(open(t, demanded).Dial(t.Context(), addr)), nil, "fast: the listener lacks this hook")
+func TestARefusalSaysWhichEndWillNotUseADemandedHook(t *testing.T) {
+	demanded, leftOut := hooks(&standIn{name: "fast"}), hooks(&standIn{name: "fast"})
+	demanded.Transports, leftOut.Transports = "fast", "^fast"
+	declining := hooks(&standIn{name: "fast", failAt: "accept"})
+	for want, ends := range map[string]struct{ listener, dialer vader.Config }{
+		"fast: the listener lacks this hook":             {vader.Config{}, demanded},
+		"fast: the listener declines it: no accept":      {declining, demanded},
+		"fast: the listener declines it: its Transports": {leftOut, demanded},
+		"fast: the dialer lacks this hook":               {demanded, vader.Config{}},
+		"fast: the dialer declines it":                   {demanded, declining},
+	} {
+		_, addr := serve(t, ends.listener, "")
+		wantError(t, errorOf(open(t, ends.dialer).Dial(t.Context(), addr)), nil, want)
+	}
 }
 
 func TestHooksThatCannotServeFailOpen(t *testing.T) {

@@ -25,6 +25,7 @@ type session struct {
 	conn      net.Conn         // where the conversation is
 	stream    *socklink.Stream // conn, unless that is a Unix socket
 	own, peer terms
+	declined  []error // for each usable hook, why this end will not use it
 	segment   *shm.Segment
 	carrier   carrier
 	result    Result
@@ -79,8 +80,10 @@ func (s *session) closeSockets() {
 	s.sockets, s.over = nil, true
 }
 
-func (s *session) role() string {
-	if s.dialer {
+func (s *session) role() string { return roleName(s.dialer) }
+
+func roleName(dialer bool) string {
+	if dialer {
 		return "dialer"
 	}
 	return "listener"
@@ -174,10 +177,7 @@ func (s *session) checkCarried() error {
 		return nil
 	}
 	s.noteDeclinedHooks()
-	who := "listener"
-	if s.own.Socket != s.dialer {
-		who = "dialer"
-	}
+	who := roleName(s.own.Socket != s.dialer)
 	return refuse(noTransport, "no transport is left: the %s's Transports (VADER_TRANSPORTS) forbids %s; %s",
 		who, s.socketName(), s.result.Explain())
 }
