@@ -28,7 +28,6 @@ func (p *Peer) Attach(ctx context.Context, key remote.Key) (*Window, error) {
 		}
 	}
 	w := &Window{peer: p, key: key, slot: noSlot, mechanism: Emulated}
-	w.lane.take()
 	if wanted != 0 {
 		if err := p.fetchTable(ctx); err != nil {
 			return nil, err
@@ -111,7 +110,6 @@ func (p *Peer) dismiss(w *Window) {
 	if _, ok := p.windows[w]; ok {
 		delete(p.windows, w)
 		p.freeSlots = append(p.freeSlots, w.slot)
-		w.laneTallies.addTo(&p.folded, Mapped)
 	}
 }
 
@@ -143,9 +141,8 @@ func (w *Window) open(ctx context.Context, wanted mechanisms) error {
 	}
 	var direct reach
 	if segment != nil {
-		if direct, w.address = mapping(segment.Bytes()), 0; o.fences {
-			becomeFenceable()
-		}
+		direct, w.address = mapping(segment.Bytes()), 0
+		becomeFenceable()
 	} else {
 		direct = p.reachUnmapped(&o)
 	}
@@ -188,11 +185,10 @@ func (w *Window) install(segment *shm.Segment, direct reach) error {
 		return *err
 	}
 	if segment != nil {
-		w.peer.mu.Lock() // for Counters
-		w.mem = segment.Bytes()
+		w.peer.mu.Lock()
+		w.mem, w.seats = segment.Bytes(), w.peer.seatsFor()
 		w.peer.mu.Unlock()
-		w.laneOpen = true
-		w.lane.leave()
+		w.seated.Store(true)
 	}
 	return nil
 }

@@ -72,12 +72,14 @@ func (t *tallies) addTo(c *Counters, m Mechanism) {
 func (p *Peer) Counters() Counters {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c := p.folded
+	c := Counters{Fallbacks: p.fallbacks}
 	for m := range NumMechanisms {
 		p.tallies[m].addTo(&c, m)
 	}
+	for i := range p.seats {
+		p.seats[i].tallies.addTo(&c, Mapped)
+	}
 	for w := range p.windows {
-		w.laneTallies.addTo(&c, Mapped)
 		c.MappedBytes += int64(len(w.mem))
 	}
 	return c

@@ -8,7 +8,8 @@ import (
 
 // The fence between raising a mark and loading the grant's state is a third of a
 // small put. Where both sides have membarrier, writers leave it out, and an owner
-// that closes a grant has the kernel run one in all their threads instead.
+// that closes a grant has the kernel run one in all their threads instead. Closing
+// a window does the same for its seats.
 const (
 	fenceRegistered   = 1 << 1 // MEMBARRIER_CMD_GLOBAL_EXPEDITED
 	registerForFences = 1 << 2 // MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED

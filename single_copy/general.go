@@ -68,7 +68,7 @@ func (w *Window) directly(write bool, operate func(reach) error) (Mechanism, err
 	}
 	g := w.grant
 	if write {
-		g.crowd.Add(1) // pairs with the owner's load in binding.release
+		g.crowd.Add(1) // pairs with the owner's load in writing
 		defer g.crowd.Add(^uint64(0))
 	}
 	state := g.state.Load()

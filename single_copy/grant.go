@@ -20,10 +20,22 @@ import (
 type grant struct {
 	_     structs.HostLayout
 	state atomic.Uint64 // the owner stores
-	alone atomic.Uint64 // a mark: 1 while the holder of the window's lane writes
-	crowd atomic.Uint64 // a mark: the number of other writers
-	_     [40]byte
+	crowd atomic.Uint64 // a mark: the number of writers that have no seat
+	_     [48]byte
 }
+
+// tableLayout is the shared layout of a table.
+type tableLayout struct {
+	_      structs.HostLayout
+	grants [maxGrants]grant
+	marks  [maxSeats]struct {
+		ticket atomic.Uint64 // of the grant under which that seat writes, or 0
+		_      [56]byte
+	}
+}
+
+// ticket names a slot by something other than zero.
+func ticket(slot int) uint64 { return uint64(slot) + 1 }
 
 // The states of a grant.
 const (
@@ -38,7 +50,7 @@ const (
 	// maxOrphans bounds the tables kept for peers that left in mid-write.
 	// At the bound, new peers' windows are emulated.
 	maxOrphans = 256
-	tableSize  = maxGrants * int(unsafe.Sizeof(grant{}))
+	tableSize  = int(unsafe.Sizeof(tableLayout{}))
 )
 
 // A table holds the grants from one owner to one peer. The peer picks the
@@ -46,11 +58,21 @@ const (
 // takes no message.
 type table struct {
 	segment *shm.Segment
-	grants  *[maxGrants]grant
+	*tableLayout
 }
 
 func newTable(segment *shm.Segment) table {
-	return table{segment, (*[maxGrants]grant)(unsafe.Pointer(&segment.Bytes()[0]))}
+	return table{segment, (*tableLayout)(unsafe.Pointer(&segment.Bytes()[0]))}
+}
+
+// writing reports whether a mark is raised for the slot.
+func (t table) writing(slot int) bool {
+	for i := range t.marks {
+		if t.marks[i].ticket.Load() == ticket(slot) { // pairs with the stores in sit and leave
+			return true
+		}
+	}
+	return t.grants[slot].crowd.Load() != 0 // pairs with the Adds in directly
 }
 
 // An ownedTable is the owner's side of a table. Registry.mu guards it.
@@ -145,9 +167,7 @@ func withdraw(bindings iter.Seq[binding], state uint64) {
 // release removes the binding of a closed grant, unless the peer may still be writing.
 func (b binding) release() {
 	t := b.table
-	g := &t.grants[b.slot]
-	busy := g.alone.Load() != 0 || g.crowd.Load() != 0
-	if busy && t.bound[b.slot].writable && !t.dead && !exited(t.pid) {
+	if t.bound[b.slot].writable && !t.dead && t.writing(b.slot) && !exited(t.pid) {
 		return
 	}
 	b.remove()

@@ -51,7 +51,8 @@ type Peer struct {
 	freeSlots []int
 	usedSlots int
 	windows   map[*Window]struct{} // those that hold a grant
-	folded    Counters
+	seats     []seat
+	fallbacks [NumMechanisms]uint64
 }
 
 // A trial is what is known of one mechanism, for one peer.
@@ -198,7 +199,7 @@ func (p *Peer) giveUp(m Mechanism, reason error) {
 
 func (p *Peer) noteFallback(m Mechanism, reason error) {
 	p.mu.Lock()
-	p.folded.Fallbacks[m]++
+	p.fallbacks[m]++
 	p.mu.Unlock()
 	p.registry.warn(m, reason)
 }

@@ -97,10 +97,46 @@ func want(t *testing.T, err, target error) {
 
 func TestGrantLayout(t *testing.T) {
 	var g grant
-	got := [...]uintptr{unsafe.Offsetof(g.state), unsafe.Offsetof(g.alone), unsafe.Offsetof(g.crowd), unsafe.Sizeof(g)}
-	if got != [...]uintptr{0, 8, 16, 64} {
-		t.Errorf("offsets and size are %d", got)
+	got := [...]uintptr{unsafe.Offsetof(g.state), unsafe.Offsetof(g.crowd), unsafe.Sizeof(g), unsafe.Offsetof(tableLayout{}.marks), uintptr(tableSize)}
+	if got != [...]uintptr{0, 8, 64, 1 << 20, 1<<20 + 16<<10} {
+		t.Errorf("offsets and sizes are %d", got)
 	}
+}
+
+// stall leaves a seat as it is when its writer stops in mid-operation.
+func stall(t *testing.T, w *Window) (resume func()) {
+	t.Helper()
+	s := w.sit(true)
+	if s == nil {
+		t.Fatal("no seat at an open window")
+	}
+	procUnpin()
+	return func() {
+		procPin()
+		s.leave()
+	}
+}
+
+func TestSeatedWriterHoldsOnlyItsOwnRegionAndWindow(t *testing.T) {
+	r := newRegistry(t, "")
+	user, _ := connect(t, r, true)
+	held, other := alloc(t, r, true), alloc(t, r, true)
+	w, otherWindow := attach(t, user, held), attach(t, user, other)
+	resume := stall(t, w)
+	want(t, other.Close(0), nil)
+	want(t, otherWindow.Close(), nil)
+	want(t, held.Close(time.Millisecond), os.ErrDeadlineExceeded)
+
+	closed := make(chan error)
+	go func() { closed <- w.Close() }()
+	select {
+	case <-closed:
+		t.Fatal("the window was unmapped under its writer")
+	case <-time.After(20 * time.Millisecond):
+	}
+	resume()
+	want(t, <-closed, nil)
+	want(t, held.Close(0), nil)
 }
 
 func TestCloseWaitsForAStalledWriter(t *testing.T) {
@@ -143,8 +179,7 @@ func TestTablesOfStalledPeersAreBounded(t *testing.T) {
 	for range maxOrphans {
 		user, wire := connect(t, r, true)
 		w := attach(t, user, region)
-		w.grant.alone.Store(1)
-		t.Cleanup(func() { w.grant.alone.Store(0) })
+		t.Cleanup(stall(t, w))
 		wire.owner.Close(io.EOF)
 	}
 	user, _ := connect(t, r, true)

@@ -22,6 +22,12 @@ const (
 	sizeClasses = 12 // each four times the last
 )
 
+// A lane is a lock that nobody waits for, and so costs one atomic operation.
+type lane struct{ taken atomic.Uint64 }
+
+func (l *lane) take() bool { return l.taken.CompareAndSwap(0, 1) }
+func (l *lane) leave()     { storeRelease(&l.taken, 0) } // pairs with take
+
 type routes [numKinds][sizeClasses]route
 
 type route struct {

@@ -3,7 +3,6 @@ package single_copy
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -21,25 +20,17 @@ const (
 	uncachedFrom      = 8 << 20
 )
 
-// A lane is a lock that nobody waits for, and so costs one atomic operation.
-type lane struct{ taken atomic.Uint64 }
-
-func (l *lane) take() bool { return l.taken.CompareAndSwap(0, 1) }
-func (l *lane) leave()     { storeRelease(&l.taken, 0) } // pairs with take
-
 // A Window is a view of a peer's region. It is safe for concurrent use.
 //
-// A mapped window has a lane, which one goroutine at a time takes for an
-// operation of one piece. Its holder needs no further lock, counts without
-// atomic arithmetic and has a mark of its own. Whoever finds the lane taken, or
-// anything else out of the ordinary, goes the general way.
+// An operation of one piece on a mapped window takes a seat. Anything else, and
+// anything out of the ordinary, goes the general way.
 type Window struct {
-	lane        lane // taken for good unless the window is mapped and open
+	seats       []seat      // nil unless the window is mapped
+	seated      atomic.Bool // until it is shut
 	mem         []byte
 	grant       *grant
 	writable    bool
 	ownerFences bool
-	laneTallies tallies
 
 	peer      *Peer
 	key       remote.Key
@@ -49,10 +40,9 @@ type Window struct {
 	mechanism Mechanism             // the best at Attach
 	failure   atomic.Pointer[error] // set once the window or its connection is closed
 
-	mu       sync.RWMutex // read-held while using direct or grant
-	direct   reach        // nil if all is emulated
-	segment  *shm.Segment
-	laneOpen bool
+	mu      sync.RWMutex // read-held while using direct or grant
+	direct  reach        // nil if all is emulated
+	segment *shm.Segment
 }
 
 // Len returns the region's size.
@@ -74,20 +64,17 @@ func (w *Window) Put(ctx context.Context, offset int64, src []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(src) <= pieceSize && w.writable && within(offset, len(src), w.size) && w.lane.take() {
-		g := w.grant
-		w.raiseMark(g)
-		if g.state.Load() == grantOpen {
+	if len(src) <= pieceSize && w.writable && w.maps(offset, len(src)) {
+		if s := w.sit(true); s != nil {
 			if len(src) == wordSize {
 				*(*[wordSize]byte)(w.mem[offset:]) = [wordSize]byte(src)
 			} else {
 				cpu.Copy(w.mem[offset:], src)
 			}
-			w.laneTallies.moves[kindPut].countAlone(len(src))
-			w.leaveLane(g)
+			s.tallies.moves[kindPut].countAlone(len(src))
+			s.leave()
 			return nil
 		}
-		w.leaveLane(g)
 	}
 	return w.move(ctx, offset, src, kindPut)
 }
@@ -97,19 +84,17 @@ func (w *Window) Get(ctx context.Context, offset int64, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(dst) <= pieceSize && within(offset, len(dst), w.size) && w.lane.take() {
-		g := w.grant
-		if g.state.Load() == grantOpen {
+	if len(dst) <= pieceSize && w.maps(offset, len(dst)) {
+		if s := w.sit(false); s != nil {
 			if len(dst) == wordSize {
 				*(*[wordSize]byte)(dst) = [wordSize]byte(w.mem[offset:])
 			} else {
 				cpu.Copy(dst, w.mem[offset:])
 			}
-			w.laneTallies.moves[kindGet].countAlone(len(dst))
-			w.leaveLane(g)
+			s.tallies.moves[kindGet].countAlone(len(dst))
+			s.leave()
 			return nil
 		}
-		w.leaveLane(g)
 	}
 	return w.move(ctx, offset, dst, kindGet)
 }
@@ -120,33 +105,18 @@ func (w *Window) Atomic(ctx context.Context, offset int64, op Op, a, b uint64) (
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if offset&(wordSize-1) == 0 && w.writable && within(offset, wordSize, w.size) && w.lane.take() {
-		g := w.grant
-		w.raiseMark(g)
-		if g.state.Load() == grantOpen {
+	if offset&(wordSize-1) == 0 && w.writable && w.maps(offset, wordSize) {
+		if s := w.sit(true); s != nil {
 			old = apply(wordAt(w.mem, offset), op, a, b)
-			storeRelease(&w.laneTallies.atomics, w.laneTallies.atomics.Load()+1)
-			w.leaveLane(g)
+			storeRelease(&s.tallies.atomics, s.tallies.atomics.Load()+1)
+			s.leave()
 			return old, nil
 		}
-		w.leaveLane(g)
 	}
 	return w.generalAtomic(ctx, offset, op, a, b)
 }
 
-// raiseMark pairs with the owner's load in binding.release.
-func (w *Window) raiseMark(g *grant) {
-	if w.ownerFences && fenceable.Load() {
-		storeRelease(&g.alone, 1)
-	} else {
-		g.alone.Store(1)
-	}
-}
-
-func (w *Window) leaveLane(g *grant) {
-	storeRelease(&g.alone, 0) // hands the bytes to binding.release's load
-	w.lane.leave()
-}
+func (w *Window) maps(offset int64, n int) bool { return w.mem != nil && within(offset, n, w.size) }
 
 // check refuses an operation before it changes anything.
 func (w *Window) check(offset int64, n int, write bool) error {
@@ -167,10 +137,7 @@ func (w *Window) shut(cause error) {
 	w.failure.CompareAndSwap(nil, &cause)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.laneOpen && !w.lane.take() {
-		runtime.Gosched()
-	}
-	w.laneOpen = false
+	w.unseat()
 	if w.direct != nil {
 		_ = w.direct.close() // fails only if the memory has gone already
 		w.direct = nil
