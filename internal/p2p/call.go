@@ -88,6 +88,9 @@ func (c *Conn) streamPut(ctx context.Context, key *remote.Key, offset int64, dat
 		}
 		err = c.writeControl(ctx, &l, &source, nil)
 	}
+	if err != nil {
+		c.nudge() // or what was written would fill the lane, and land at some later time
+	}
 	var reply remote.Reply
 	err = c.awaitReply(ctx, o, err, len(data), &reply)
 	return statusOf(&reply), err

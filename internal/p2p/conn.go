@@ -211,5 +211,5 @@ func (c *Conn) await(ctx context.Context, w *waiter, try func() bool) error {
 
 // needsLibraryForRoom reports whether room may depend on the peer's library, not its receives.
 func (c *Conn) needsLibraryForRoom(events transport.Events) bool {
-	return events == transport.ControlRoom || events == transport.MessageRoom && c.tx.aborted.Load()
+	return events == transport.ControlRoom || events == transport.MessageRoom && c.tx.limit.Load() < c.tx.pastAborts.Load()
 }

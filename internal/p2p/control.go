@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/vaderipc/vader/internal/remote"
@@ -106,9 +107,10 @@ func (c *Conn) writeControl(ctx context.Context, l *letter, source *cursor, send
 type outbox struct {
 	letters []letter
 	next    int
+	credit  bool // is owed, and goes first: the peer's eager sends depend on it
 }
 
-func (o *outbox) empty() bool { return o.next == len(o.letters) }
+func (o *outbox) empty() bool { return o.next == len(o.letters) && !o.credit }
 
 // post writes a letter, now or once there is room. It needs rx.
 func (c *Conn) post(l *letter) {
@@ -116,10 +118,13 @@ func (c *Conn) post(l *letter) {
 	if c.rx.stopped || o.empty() && l.left == 0 && c.tryControl(l, nil) == written {
 		return
 	}
-	// Each letter answers an offer or a call, or gives credit.
-	if len(o.letters)-o.next > 4*c.hub.options.MaxPending+batch {
-		c.violate(violation("requests without reading the answers"))
-		return
+	// Each letter answers an offer or a call, of which MaxPending each may stand.
+	if pending := c.hub.options.MaxPending; len(o.letters)-o.next > 4*pending+batch {
+		o.letters, o.next = slices.DeleteFunc(o.letters[o.next:], c.answersAbortedOffer), 0
+		if len(o.letters) > 3*pending+batch/2 {
+			c.violate(violation("requests without reading the answers"))
+			return
+		}
 	}
 	if o.next > len(o.letters)/2 {
 		o.letters, o.next = o.letters[:copy(o.letters, o.letters[o.next:])], 0
@@ -128,11 +133,21 @@ func (c *Conn) post(l *letter) {
 	c.flush()
 }
 
+func (c *Conn) answersAbortedOffer(l letter) bool {
+	return (l.kind == kindAccept || l.kind == kindPulled) && c.rx.inbound[l.word] == nil
+}
+
 // flush writes what there is room for, and reports whether it wrote anything.
 // It needs rx.
 func (c *Conn) flush() (moved bool) {
 	o := &c.rx.outbox
 	for ; !o.empty() && !c.rx.stopped; moved = true {
+		if o.credit {
+			if o.credit = c.tryControl(&letter{kind: kindCredit, word: c.rx.credited}, nil) != written; o.credit {
+				break
+			}
+			continue
+		}
 		l := &o.letters[o.next]
 		if l.left > 0 {
 			if !c.sendGot(l) {

@@ -153,6 +153,9 @@ func (c *Conn) announceTo(tag int64) {
 		c.hub.list(t, listed)
 	}
 	if head == nil {
+		for c.err != nil && c.rx.sleepers.receivers.front(tag) != nil {
+			c.wake(c.rx.sleepers.receivers.front(tag)) // it slept through the ending, behind a transfer
+		}
 		delete(q.tags, tag)
 		if len(q.spare) < maxSpares {
 			q.spare = append(q.spare, t)

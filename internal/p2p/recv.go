@@ -48,6 +48,7 @@ type receiver struct {
 	callers    uint32 // changes when one is woken, or reads the control lane
 	asked      uint32 // changes with each of the peer's one-sided requests
 	roused     bool   // a receive was woken to serve, and is to spin anew
+	rung       bool   // clearOffers is due
 	settling   bool
 	trimLater  bool
 
@@ -130,8 +131,8 @@ func (c *Conn) expect(tag int64, polls int) {
 }
 
 func (c *Conn) giveCredit() {
-	c.rx.credited = c.rx.returned
-	c.post(&letter{kind: kindCredit, word: c.rx.credited})
+	c.rx.credited, c.rx.outbox.credit = c.rx.returned, true
+	c.flush()
 }
 
 // RecvBuffer receives the oldest message that matches tag, whatever its size.
@@ -180,6 +181,10 @@ func (c *Conn) awaitMessage(ctx context.Context, r *receive) {
 	w.Habit = &c.habits.recv
 	for {
 		if w.Spin() {
+			if _, long := w.Elapsed(); long && ctx.Err() != nil {
+				r.err = ctx.Err()
+				break
+			}
 			if !c.rx.mu.TryLock() {
 				continue
 			}

@@ -38,7 +38,7 @@ func (c *Conn) rendezvous(ctx context.Context, out *outgoing) error {
 	} else if offered && c.err == nil {
 		c.rx.aborts = append(c.rx.aborts, id)
 		c.tx.aborts, c.tx.attention = len(c.rx.aborts), true
-		c.tx.aborted.Store(true)
+		c.tx.pastAborts.Store(c.tx.spent + uint64(c.peer.MaxUnreceived) + 1)
 		c.link.Nudge() // offers may fill the lane; see clearOffers
 	}
 	c.tx.mu.Unlock()

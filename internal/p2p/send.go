@@ -28,7 +28,9 @@ type sender struct {
 	sent      [NumPaths]Count
 	sizes     [65]uint64
 
-	aborted atomic.Bool // the lane may be full of cancelled sends, which only a nudge clears
+	// Until limit reaches this, the lane may be full of cancelled sends, which
+	// only a nudge clears. More credit shows that the peer has read past them.
+	pastAborts atomic.Uint64
 
 	turn   bool     // a send that had to sleep goes next, lest smaller ones starve it
 	aborts int      // len(rx.aborts): they go before anything else
@@ -166,6 +168,9 @@ func (c *Conn) TrySend(tag int64, msg []byte) error {
 	case ended:
 		return c.Err()
 	default:
+		if v == noRoom && c.needsLibraryForRoom(transport.MessageRoom) {
+			c.nudge()
+		}
 		return ErrWouldBlock
 	}
 }

@@ -58,15 +58,16 @@ func (c *Conn) attend() {
 	for lane := range c.rx.sleepers.room {
 		c.wakeAll(&c.rx.sleepers.room[lane])
 	}
-	if c.wantedEvents()&transport.MessageArrives == 0 {
-		c.clearOffers()
-	}
+	c.rx.rung = true
 	c.settle()
 }
 
 // clearOffers takes offers and aborts from the head of the message lane, so that
 // cancelled sends cannot fill it while nobody receives. It needs rx.
 func (c *Conn) clearOffers() {
+	if c.wantedEvents()&transport.MessageArrives != 0 { // then dispatch has read all
+		return
+	}
 	for n := 0; n < maxTries && !c.rx.stopped; n++ {
 		p := c.link.Peek(transport.Messages)
 		if p == nil || p.Kind != kindOffer && p.Kind != kindAbort {
@@ -94,7 +95,7 @@ func (c *Conn) linger(w *spin.Wait, callers uint32, deadline time.Duration) (mor
 		if busy && rounds == busyRounds {
 			c.rouseReceiver()
 		}
-		relieved := c.rx.callers != callers
+		relieved := c.rx.callers != callers || c.rx.stopped
 		c.rx.mu.Unlock()
 		if relieved {
 			w.End()
@@ -105,6 +106,9 @@ func (c *Conn) linger(w *spin.Wait, callers uint32, deadline time.Duration) (mor
 			if rounds++; rounds%16 == 0 && cpu.Now() > deadline {
 				return true
 			}
+		} else if idle, _ := w.Elapsed(); idle > maxLinger && cpu.Now() > deadline {
+			w.End()
+			return true
 		}
 	}
 	return false
@@ -171,6 +175,10 @@ func (c *Conn) settle() {
 	for !c.rx.stopped {
 		c.flushAborts()
 		more := c.dispatch()
+		if c.rx.rung && !more { // whoever dispatch has woken may leave without reading
+			c.rx.rung = false
+			c.clearOffers()
+		}
 		// Control goes last: where both lanes share a stream, a message that was
 		// peeked and left would hide the frames behind it from the link's Wait.
 		more = c.drain(transport.Control, batch) == batch || more
