@@ -47,7 +47,7 @@ var (
 			describe("MaxMessage", "VADER_MAX_MESSAGE", "Largest message that a peer may send")
 	MaxUnreceived = size(4*miB, 4*kiB, giB).
 			describe("MaxUnreceived", "VADER_MAX_UNRECEIVED", "Memory for one peer's unreceived messages; at least twice EagerLimit")
-	LoanLimit = orOff(size(defaultLoanLimit, 4*kiB, largest)).
+	LoanLimit = orOff(size(defaultLoanLimit, 4*kiB, giB)).
 			describe("LoanLimit", "VADER_LOAN_LIMIT", "Shared memory for the loans to one peer")
 
 	Spin = orOff(duration(100*time.Microsecond, time.Microsecond, time.Second)).
