@@ -1,5 +1,7 @@
 // Hook is a complete transport hook, written with public packages alone. It
-// compresses a connection's frames. The program sends one message through it.
+// compresses a connection's frames. The program sends one message through it:
+//
+//	go run ./examples/hook
 package main
 
 import (

@@ -2,7 +2,8 @@
 // holds a band of rows and swaps its edge rows with its neighbours. The answer
 // is the same, to the bit, for any number of ranks.
 //
-//	vader run -n 4 ./jacobi
+//	go build -o . ./cmd/vader ./examples/jacobi
+//	./vader run -n 4 ./jacobi
 package main
 
 import (
