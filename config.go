@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vaderipc/vader/internal/p2p"
 	"github.com/vaderipc/vader/internal/param"
 	"github.com/vaderipc/vader/transport"
 )
@@ -139,4 +140,20 @@ func (c Config) transportParam() param.Choice {
 		hooks[i] = hook.Name()
 	}
 	return param.Transports.With(hooks...)
+}
+
+func (c Config) limits() p2p.Limits {
+	return p2p.Limits{MaxMessage: int64(c.MaxMessage), MaxUnreceived: int64(c.MaxUnreceived), MaxPending: c.MaxPending}
+}
+
+func (c Config) protocolOptions() p2p.Options {
+	return p2p.Options{
+		Limits:       c.limits(),
+		EagerLimit:   c.EagerLimit,
+		FragSize:     c.FragSize,
+		LoanLimit:    c.LoanLimit,
+		MaxEndings:   c.MaxPeers,
+		Spin:         c.Spin,
+		CloseTimeout: c.CloseTimeout,
+	}
 }

@@ -66,22 +66,6 @@ func Open(cfg Config) (*Endpoint, error) {
 	return e, nil
 }
 
-func (c *Config) limits() p2p.Limits {
-	return p2p.Limits{MaxMessage: int64(c.MaxMessage), MaxUnreceived: int64(c.MaxUnreceived), MaxPending: c.MaxPending}
-}
-
-func (c *Config) protocolOptions() p2p.Options {
-	return p2p.Options{
-		Limits:       c.limits(),
-		EagerLimit:   c.EagerLimit,
-		FragSize:     c.FragSize,
-		LoanLimit:    c.LoanLimit,
-		MaxEndings:   c.MaxPeers,
-		Spin:         c.Spin,
-		CloseTimeout: c.CloseTimeout,
-	}
-}
-
 func (e *Endpoint) newHost() (*handshake.Host, error) {
 	c := &e.cfg
 	transports, err := param.ParseSelection(c.Transports, c.transportParam().Known)
@@ -123,11 +107,8 @@ func (e *Endpoint) Dial(ctx context.Context, addr string) (*Peer, error) {
 }
 
 func (e *Endpoint) dial(ctx context.Context, addr string) (*Peer, error) {
-	address, err := handshake.ParseAddress(addr)
+	address, err := e.beginOpening(addr)
 	if err != nil {
-		return nil, err
-	}
-	if err := e.whileOpen(func() { e.opening.Add(1) }); err != nil {
 		return nil, err
 	}
 	defer e.opening.Done()
@@ -144,15 +125,20 @@ func (e *Endpoint) dial(ctx context.Context, addr string) (*Peer, error) {
 	return p, nil
 }
 
-// whileOpen runs f under the lock, unless Close has begun.
-func (e *Endpoint) whileOpen(f func()) error {
+// beginOpening admits a Dial or a Listen, unless Close has begun. If it
+// succeeds, Close waits until the caller calls e.opening.Done.
+func (e *Endpoint) beginOpening(addr string) (handshake.Address, error) {
+	address, err := handshake.ParseAddress(addr)
+	if err != nil {
+		return address, err
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.life.Err() != nil {
-		return net.ErrClosed
+		return address, net.ErrClosed
 	}
-	f()
-	return nil
+	e.opening.Add(1)
+	return address, nil
 }
 
 // Recv receives the next message with the tag from any peer that was dialled

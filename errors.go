@@ -3,6 +3,7 @@ package vader
 import (
 	"github.com/vaderipc/vader/internal/handshake"
 	"github.com/vaderipc/vader/internal/p2p"
+	"github.com/vaderipc/vader/single_copy"
 	"github.com/vaderipc/vader/transport"
 )
 
@@ -20,4 +21,15 @@ var (
 	ErrPeerLost = transport.ErrPeerLost
 	// ErrProtocol means that the peer broke the protocol or speaks another version.
 	ErrProtocol = transport.ErrProtocol
+)
+
+// Errors of one-sided operations. The connection stays usable after them.
+var (
+	// ErrRange means bytes outside the region, or a misaligned atomic.
+	ErrRange = single_copy.ErrRange
+	// ErrAccess means a write to a ReadOnly region, or memory that its owner
+	// has protected or unmapped.
+	ErrAccess = single_copy.ErrAccess
+	// ErrRevoked means that the peer has no open region with the key.
+	ErrRevoked = single_copy.ErrRevoked
 )

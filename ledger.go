@@ -59,7 +59,7 @@ func (l *ledger) retire(p *Peer) {
 	}
 }
 
-func (l *ledger) ended(_ *Peer, err error) {
+func (l *ledger) ended(err error) {
 	l.lock()
 	defer l.mu.Unlock()
 	switch {

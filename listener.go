@@ -37,11 +37,8 @@ func (e *Endpoint) Listen(addr string) (*Listener, error) {
 }
 
 func (e *Endpoint) listen(addr string) (*Listener, error) {
-	address, err := handshake.ParseAddress(addr)
+	address, err := e.beginOpening(addr)
 	if err != nil {
-		return nil, err
-	}
-	if err := e.whileOpen(func() { e.opening.Add(1) }); err != nil {
 		return nil, err
 	}
 	defer e.opening.Done()

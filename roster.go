@@ -77,7 +77,7 @@ type owner Peer
 
 func (o *owner) Ended(err error) {
 	o.memory.Close(err)
-	o.endpoint.ledger.ended((*Peer)(o), err)
+	o.endpoint.ledger.ended(err)
 }
 
 func (o *owner) Released() {

@@ -6,17 +6,6 @@ import (
 	"github.com/vaderipc/vader/single_copy"
 )
 
-// Errors of one-sided operations. The connection stays usable after them.
-var (
-	// ErrRange means bytes outside the region, or a misaligned atomic.
-	ErrRange = single_copy.ErrRange
-	// ErrAccess means a write to a ReadOnly region, or memory that its owner
-	// has protected or unmapped.
-	ErrAccess = single_copy.ErrAccess
-	// ErrRevoked means that the peer has no open region with the key.
-	ErrRevoked = single_copy.ErrRevoked
-)
-
 // A Window is a view of a peer's [Region]. An operation on it is complete when
 // it returns, and so is visible to whoever receives a later send. Once the
 // connection ends, operations fail as Recv does.

@@ -4,10 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
-	"unicode"
 
 	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/internal/printable"
 )
 
 // ErrMismatch means that ranks disagree: on who has a rank, on the group's
@@ -27,6 +26,7 @@ type RankError struct {
 	Err  error
 }
 
+// Error gives the rank and the cause.
 func (e *RankError) Error() string { return fmt.Sprintf("group: rank %d: %v", e.Rank, e.Err) }
 
 // Unwrap returns Err.
@@ -49,14 +49,7 @@ func newFault(e *RankError) *fault {
 
 func (f *fault) rankError() *RankError { return &RankError{f.Rank, f} }
 
-func (f *fault) Error() string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, f.Text)
-}
+func (f *fault) Error() string { return printable.Text(f.Text) }
 
 func (f *fault) Is(target error) bool {
 	return f.Lost && errors.Is(target, vader.ErrPeerLost) || f.Mismatch && errors.Is(target, ErrMismatch)

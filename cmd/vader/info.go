@@ -14,12 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vaderipc/vader"
 	"github.com/vaderipc/vader/hooks/cuda"
 	"github.com/vaderipc/vader/hooks/psm2"
 	"github.com/vaderipc/vader/internal/param"
+	"github.com/vaderipc/vader/internal/printable"
 	"github.com/vaderipc/vader/single_copy"
-	"github.com/vaderipc/vader/transport"
 )
 
 // A survey is what "vader info" finds.
@@ -72,11 +71,6 @@ the program that you want to know about.`,
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.AddCommand(newTrialCommand())
 	return cmd
-}
-
-// openEndpoint opens an endpoint that can use every transport.
-func openEndpoint() (*vader.Endpoint, error) {
-	return vader.Open(vader.Config{Hooks: []transport.Hook{psm2.New(psm2.Config{})}})
 }
 
 // takeSurvey also returns the error, if any, that this environment gives Open.
@@ -147,7 +141,7 @@ func (s survey) write(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "vader %s, %s\n\nPARAMETER\tVALUE\tDEFAULT\tSOURCE\tMEANING\n", s.Version, s.Platform)
 	for _, p := range s.Parameters {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", p.Variable, printable(p.Value), p.Default, p.Source, p.Help)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", p.Variable, printable.Text(p.Value), p.Default, p.Source, p.Help)
 	}
 	writeFindings(w, "TRANSPORT", s.Transports)
 	writeFindings(w, "MECHANISM", s.Mechanisms)
@@ -162,7 +156,7 @@ func writeFindings(w io.Writer, heading string, findings []finding) {
 	for _, f := range findings {
 		status := "available"
 		if !f.Available {
-			status = "no: " + printable(f.Reason)
+			status = "no: " + printable.Text(f.Reason)
 		}
 		fmt.Fprintf(w, "%s\t%s\n", f.Name, status)
 	}

@@ -10,9 +10,13 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/hooks/psm2"
+	"github.com/vaderipc/vader/internal/printable"
+	"github.com/vaderipc/vader/transport"
 )
 
 func newRootCommand() *cobra.Command {
@@ -22,10 +26,8 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newBenchCommand())
-	root.AddCommand(newRunCommand())
-	root.AddCommand(newInfoCommand(), newEchoCommand(), newPingCommand(), newTopCommand())
-	root.AddCommand(newStressCommand())
+	root.AddCommand(newInfoCommand(), newEchoCommand(), newPingCommand(), newTopCommand(),
+		newBenchCommand(), newRunCommand(), newStressCommand())
 	return root
 }
 
@@ -45,14 +47,9 @@ func oneArgument(what string) cobra.PositionalArgs {
 	}
 }
 
-// printable keeps text from elsewhere from moving the cursor or breaking a line.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
+// openEndpoint opens an endpoint that can use every transport.
+func openEndpoint() (*vader.Endpoint, error) {
+	return vader.Open(vader.Config{Hooks: []transport.Hook{psm2.New(psm2.Config{})}})
 }
 
 // execute runs a command line and returns the exit status. The first Ctrl-C or
@@ -72,7 +69,7 @@ func execute(args []string) int {
 		err = exitError{errors.New("interrupted"), 130}
 	}
 	for line := range strings.Lines("vader: " + strings.TrimPrefix(strings.TrimSpace(err.Error()), "vader: ")) {
-		fmt.Fprintln(os.Stderr, printable(strings.TrimSpace(line)))
+		fmt.Fprintln(os.Stderr, printable.Text(strings.TrimSpace(line)))
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.status

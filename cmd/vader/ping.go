@@ -17,6 +17,7 @@ import (
 
 	"github.com/vaderipc/vader"
 	"github.com/vaderipc/vader/internal/param"
+	"github.com/vaderipc/vader/internal/printable"
 )
 
 const pingTag vader.Tag = 0
@@ -161,12 +162,12 @@ func writePeerInfo(w io.Writer, addr string, info vader.PeerInfo) {
 	if info.Mapped {
 		mechanism = fmt.Sprintf("mapped for Alloc, %s for Register", mechanism)
 	}
-	fmt.Fprintf(w, "peer\t%s\ntransport\t%s\n", printable(peer), transport)
+	fmt.Fprintf(w, "peer\t%s\ntransport\t%s\n", printable.Text(peer), transport)
 	if info.Fallback != "" {
-		fmt.Fprintf(w, "  because\t%s\n", printable(info.Fallback))
+		fmt.Fprintf(w, "  because\t%s\n", printable.Text(info.Fallback))
 	}
 	fmt.Fprintf(w, "mechanism\t%s\n", mechanism)
 	if info.SingleCopyReason != "" {
-		fmt.Fprintf(w, "  because\t%s\n", strings.ReplaceAll(printable(info.SingleCopyReason), "; ", "\n\t"))
+		fmt.Fprintf(w, "  because\t%s\n", strings.ReplaceAll(printable.Text(info.SingleCopyReason), "; ", "\n\t"))
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/vaderipc/vader/internal/printable"
 )
 
 const (
@@ -108,7 +110,7 @@ func (p page) sumBy(name string, labels ...model.LabelName) map[string]float64 {
 		}
 		values := make([]string, len(labels))
 		for i, label := range labels {
-			values[i] = printable(string(sample.Metric[label]))
+			values[i] = printable.Text(string(sample.Metric[label]))
 		}
 		sums[strings.Join(values, "\t")] += float64(sample.Value)
 	}

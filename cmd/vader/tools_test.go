@@ -118,7 +118,7 @@ func TestTopRatesSurviveARestartAndHostileLabels(t *testing.T) {
 		if err := writeTop(&screen, now, now.ratesSince(before)); err != nil {
 			t.Fatal(err)
 		}
-		if i > 0 && !regexp.MustCompile(`\n\x{FFFD}\[2J\x{FFFD}\x{FFFD} +`+want+` `).MatchString(screen.String()) {
+		if i > 0 && !regexp.MustCompile(`\n\\x1b\[2J\\n\\t +`+want+` `).MatchString(screen.String()) {
 			t.Errorf("want a rate of %s in %q", want, screen.String())
 		}
 		before = now

@@ -17,6 +17,7 @@ type DriverError struct {
 	Name string // such as "CUDA_ERROR_NO_DEVICE"
 }
 
+// Error gives the call and its result.
 func (e *DriverError) Error() string {
 	return fmt.Sprintf("cuda: %s: %s (%d)", e.Call, e.Name, e.Code)
 }

@@ -96,6 +96,7 @@ type Error struct {
 	Text string // the library's description
 }
 
+// Error gives the call and its result.
 func (e *Error) Error() string { return fmt.Sprintf("%s: %s (%d)", e.Call, e.Text, e.Code) }
 
 func (l *library) check(call string, code int32) error {

@@ -5,10 +5,12 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vaderipc/vader/internal/socklink"
 )
 
 func peerCredentials(conn *net.UnixConn) (c Credentials, err error) {
-	err = control(conn, func(fd int) error {
+	err = socklink.Control(conn, func(fd int) error {
 		cred, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
 		if err != nil {
 			return os.NewSyscallError("getsockopt(LOCAL_PEERCRED)", err)

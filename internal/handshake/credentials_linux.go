@@ -7,10 +7,12 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vaderipc/vader/internal/socklink"
 )
 
 func peerCredentials(conn *net.UnixConn) (c Credentials, err error) {
-	err = control(conn, func(fd int) error {
+	err = socklink.Control(conn, func(fd int) error {
 		cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		if err == nil {
 			c = Credentials{PID: int(cred.Pid), UID: int(cred.Uid), GID: int(cred.Gid)}

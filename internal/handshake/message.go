@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
-	"strings"
 
 	"github.com/vaderipc/vader/internal/p2p"
+	"github.com/vaderipc/vader/internal/printable"
 	"github.com/vaderipc/vader/internal/shmlink"
 	"github.com/vaderipc/vader/shm"
 	"github.com/vaderipc/vader/transport"
@@ -135,7 +134,7 @@ func readMessage(r io.Reader) (*message, error) {
 	if _, err := io.ReadFull(r, data); err != nil {
 		return nil, err
 	}
-	m.text, m.why = string(data[:m.TextLen]), printable(string(data[m.TextLen:]))
+	m.text, m.why = string(data[:m.TextLen]), printable.Text(string(data[m.TextLen:]))
 	return m, nil
 }
 
@@ -153,13 +152,6 @@ func checkPrefix(data []byte) error {
 		}
 	}
 	return nil
-}
-
-// printable escapes what a peer wrote, so that it cannot forge a log line or
-// drive a terminal.
-func printable(text string) string {
-	quoted := fmt.Sprintf("%q", text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 // A fileReader reads a Unix socket and keeps the first file that comes.

@@ -3,7 +3,6 @@
 package handshake
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vaderipc/vader/internal/socklink"
 )
 
 func nobodyListens(err error) bool {
@@ -28,20 +29,10 @@ func peerGone(err error) bool {
 		errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
 }
 
-func control(conn *net.UnixConn, call func(fd int) error) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var result error
-	err = raw.Control(func(fd uintptr) { result = call(int(fd)) })
-	return cmp.Or(err, result)
-}
-
 // readArrived returns up to n bytes that have arrived, without waiting.
 func readArrived(conn *net.UnixConn, n int) []byte {
 	data := make([]byte, n)
-	if control(conn, func(fd int) (err error) { n, err = unix.Read(fd, data); return err }) != nil {
+	if socklink.Control(conn, func(fd int) (err error) { n, err = unix.Read(fd, data); return err }) != nil {
 		return nil
 	}
 	return data[:n]

@@ -26,6 +26,7 @@ type Failure struct {
 	Status syscall.WaitStatus
 }
 
+// Error says how the rank ended.
 func (f *Failure) Error() string {
 	if f.Status.Signaled() {
 		return fmt.Sprintf("rank %d was ended by signal %d (%v)", f.Rank, int(f.Status.Signal()), f.Status.Signal())

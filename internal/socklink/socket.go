@@ -1,8 +1,10 @@
 package socklink
 
 import (
+	"cmp"
 	"net"
 	"sync"
+	"syscall"
 )
 
 // A socket is a connection's system calls, without their blocking.
@@ -55,4 +57,15 @@ func (s *blockingSocket) awaitRead() error {
 		s.err = err
 	}
 	return err
+}
+
+// Control makes a system call on a socket's descriptor, which stays open meanwhile.
+func Control(conn syscall.Conn, call func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var result error
+	err = raw.Control(func(fd uintptr) { result = call(int(fd)) })
+	return cmp.Or(err, result)
 }

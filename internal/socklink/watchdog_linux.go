@@ -1,7 +1,6 @@
 package socklink
 
 import (
-	"cmp"
 	"net"
 	"os"
 	"sync/atomic"
@@ -64,7 +63,7 @@ func (w *watchdog) acknowledged() bool {
 		return true
 	}
 	var outstanding int // still counted after the connection has failed
-	err := control(w.conn, func(fd int) (err error) {
+	err := Control(w.conn, func(fd int) (err error) {
 		outstanding, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 		return err
 	})
@@ -81,13 +80,13 @@ func (w *watchdog) mute(on bool) {
 	if on {
 		mark = 1 << 20
 	}
-	_ = control(w.conn, func(fd int) error { // fails only once closed
+	_ = Control(w.conn, func(fd int) error { // fails only once closed
 		return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, mark)
 	})
 }
 
 func (w *watchdog) info() (info *unix.TCPInfo, err error) {
-	err = control(w.conn, func(fd int) (err error) {
+	err = Control(w.conn, func(fd int) (err error) {
 		info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 		return err
 	})
@@ -95,18 +94,8 @@ func (w *watchdog) info() (info *unix.TCPInfo, err error) {
 }
 
 func setUserTimeout(conn *net.TCPConn, timeout time.Duration) error {
-	return control(conn, func(fd int) error {
+	return Control(conn, func(fd int) error {
 		err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(timeout.Milliseconds()))
 		return os.NewSyscallError("setsockopt(TCP_USER_TIMEOUT)", err)
 	})
-}
-
-func control(conn *net.TCPConn, call func(fd int) error) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var result error
-	err = raw.Control(func(fd uintptr) { result = call(int(fd)) })
-	return cmp.Or(err, result)
 }

@@ -11,6 +11,7 @@ import (
 // A LeftError is a rank that left the board before it made the awaited post.
 type LeftError int
 
+// Error names the rank.
 func (e LeftError) Error() string { return fmt.Sprintf("rank %d has left the board", int(e)) }
 
 // await returns once the rank has posted the step.

@@ -59,15 +59,15 @@ func parseSizeItem(item string) ([]int, error) {
 	if !isRange {
 		last = first
 	}
-	low, err := param.ParseSize(strings.TrimSpace(first))
+	low, err := param.ParseSize(first)
 	if err != nil {
 		return nil, err
 	}
-	high, err := param.ParseSize(strings.TrimSpace(last))
+	high, err := param.ParseSize(last)
 	if err != nil {
 		return nil, err
 	}
-	if low < 0 || low > high || high > bench.MaxSize {
+	if low > high || high > bench.MaxSize {
 		return nil, fmt.Errorf("sizes go upwards, from 0 to %s", param.FormatSize(bench.MaxSize))
 	}
 	sizes := []int{low}

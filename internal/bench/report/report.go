@@ -26,10 +26,10 @@ type Report struct {
 
 // Formats holds the ways to write a report, by name.
 var Formats = map[string]func(Report, io.Writer) error{
-	"table":     Report.WriteTables,
-	"json":      Report.WriteJSON,
-	"csv":       Report.WriteCSV,
-	"benchstat": Report.WriteBenchstat,
+	"table":     Report.writeTables,
+	"json":      Report.writeJSON,
+	"csv":       Report.writeCSV,
+	"benchstat": Report.writeBenchstat,
 }
 
 // Find returns the row of a contender in a cell and a state.
@@ -43,15 +43,15 @@ func (r Report) Find(cell bench.Cell, state bench.State, contender string) (benc
 	return r.Rows[i], true
 }
 
-// WriteJSON writes the whole report as one object.
-func (r Report) WriteJSON(w io.Writer) error {
+// writeJSON writes the whole report as one object.
+func (r Report) writeJSON(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
 }
 
-// WriteCSV writes a header and a line for each row.
-func (r Report) WriteCSV(w io.Writer) error {
+// writeCSV writes a header and a line for each row.
+func (r Report) writeCSV(w io.Writer) error {
 	header := []string{"workload", "size", "contender", "state", "trials"}
 	for _, metric := range (bench.Row{}).Metrics() {
 		header = append(header, metric.Column)
@@ -71,8 +71,8 @@ func (r Report) WriteCSV(w io.Writer) error {
 	return csv.NewWriter(w).WriteAll(records)
 }
 
-// WriteBenchstat writes Go's benchmark format, with the trials as the count.
-func (r Report) WriteBenchstat(w io.Writer) error {
+// writeBenchstat writes Go's benchmark format, with the trials as the count.
+func (r Report) writeBenchstat(w io.Writer) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "goos: %s\ngoarch: %s\ncpu: %s\n", runtime.GOOS, runtime.GOARCH, r.Processor)
 	for _, row := range r.Rows {

@@ -39,26 +39,26 @@ func wantWords(t *testing.T, got string, wants ...string) {
 }
 
 func TestTablesKeepStatesApart(t *testing.T) {
-	wantWords(t, written(t, Report.WriteTables).String(),
+	wantWords(t, written(t, Report.writeTables).String(),
 		"pingpong, near:", "4 KiB 7 65.0 ns 400 ns 10.2 2.50 0 12.0 µs 30.0x",
 		"pingpong, far:", "0 B 1 260 ns 15.0 µs 0",
 		"paced:", "8 B vader 3 20.0 µs 50.0 µs 1.50 ms 30.0 µs")
 }
 
 func TestBenchstatLinesHaveValuesAndUnits(t *testing.T) {
-	wantWords(t, written(t, Report.WriteBenchstat).String(), "cpu: Some CPU",
+	wantWords(t, written(t, Report.writeBenchstat).String(), "cpu: Some CPU",
 		"BenchmarkPingpong/size=4096/state=near/contender=unix 7 12000.000 ns/op 66.000 floor-ns 0.000 allocs/op")
 }
 
 func TestJSONReadsBack(t *testing.T) {
 	var got Report
-	if err := json.NewDecoder(written(t, Report.WriteJSON)).Decode(&got); err != nil || !reflect.DeepEqual(got, sample) {
+	if err := json.NewDecoder(written(t, Report.writeJSON)).Decode(&got); err != nil || !reflect.DeepEqual(got, sample) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestCSVLeavesUnmeasuredFiguresEmpty(t *testing.T) {
-	records, err := csv.NewReader(written(t, Report.WriteCSV)).ReadAll()
+	records, err := csv.NewReader(written(t, Report.writeCSV)).ReadAll()
 	if err != nil || len(records) != 1+len(sample.Rows) {
 		t.Fatalf("got %q, %v", records, err)
 	}

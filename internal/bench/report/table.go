@@ -14,8 +14,8 @@ import (
 	"github.com/vaderipc/vader/internal/bench"
 )
 
-// WriteTables writes a table for each workload and state.
-func (r Report) WriteTables(w io.Writer) error {
+// writeTables writes a table for each workload and state.
+func (r Report) writeTables(w io.Writer) error {
 	sections, err := r.sections()
 	if err != nil {
 		return err
