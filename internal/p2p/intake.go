@@ -22,8 +22,8 @@ func (c *Conn) drain(lane transport.Lane, limit int) int {
 	return limit
 }
 
-// takeIn handles and consumes a piece. If the piece opens a message that r, which
-// may be nil, is the first to match, takeIn returns it unqueued. It needs rx.
+// takeIn handles and consumes a piece. If that is a whole message that matches and
+// fits r, takeIn returns it unqueued. It needs rx, and r nil or with no match queued.
 func (c *Conn) takeIn(p *transport.Piece, r *receive) *message {
 	var m *message
 	var err error

@@ -106,7 +106,7 @@ func (c *Conn) writeInline(tag int64, msg []byte) bool {
 	return true
 }
 
-// writeParts joins short parts on the stack, to take writeInline's way.
+// writeParts is writeEager, but joins short parts on the stack to take writeInline's way.
 func (c *Conn) writeParts(tag int64, parts [][]byte, size int) verdict {
 	const short = 256
 	if size <= short {
@@ -287,7 +287,7 @@ func (c *Conn) writeEager(tag int64, head []byte, tail [][]byte, size int, hasTu
 	return v
 }
 
-// writeFields writes an offer, or a loan of so many bytes.
+// writeFields writes an offer or a loan, which costs so much credit.
 func (c *Conn) writeFields(kind transport.Kind, out *outgoing, cost int, values [3]uint64) verdict {
 	tx := &c.tx
 	tx.mu.Lock()

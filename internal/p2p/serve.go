@@ -78,7 +78,8 @@ func (c *Conn) clearOffers() {
 }
 
 // linger polls while the peer keeps asking for service, so that it need not ring.
-// It stops once a caller has polled or been woken: they would fight for a core.
+// It stops once a caller has polled or been woken, as they would fight for a core,
+// and when the connection ends.
 // It reports whether only the deadline stopped it.
 func (c *Conn) linger(w *spin.Wait, callers uint32, deadline time.Duration) (more bool) {
 	defer c.leave()

@@ -6,7 +6,7 @@ import (
 )
 
 // AwaitControl polls so many times at most, and reports whether the control lane
-// has a record. It counts as a Peek.
+// has a record. It gives way to the message lane, and counts as a Peek.
 func (l *Link) AwaitControl(polls int) bool {
 	for r := &l.readers[transport.Control]; r.Empty(); cpu.Pause() {
 		if polls--; polls < 0 || !l.readers[transport.Messages].Empty() {
