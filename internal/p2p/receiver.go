@@ -43,6 +43,7 @@ type receiver struct {
 	roused     bool   // a receive was woken to serve, and is to spin anew
 	rung       bool   // clearOffers is due
 	settling   bool
+	settleOn   func() // made once, since that allocates
 	trimLater  bool
 
 	violation               error

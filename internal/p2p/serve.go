@@ -203,14 +203,17 @@ func (c *Conn) settle() {
 
 // settleSoon continues in another goroutine, so that a flood holds up no call.
 func (c *Conn) settleSoon() {
-	if !c.rx.settling {
-		c.rx.settling = true
-		go func() {
+	if c.rx.settleOn == nil {
+		c.rx.settleOn = func() {
 			c.rx.mu.Lock()
 			defer c.rx.mu.Unlock()
 			c.rx.settling = false
 			c.settle()
-		}()
+		}
+	}
+	if !c.rx.settling {
+		c.rx.settling = true
+		go c.rx.settleOn()
 	}
 }
 
