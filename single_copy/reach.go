@@ -27,8 +27,8 @@ func (m mapping) move(offset int64, data []byte, put bool) error {
 	if put {
 		dst, src = src, dst
 	}
-	if len(data) > pieceSize { // Go's copy bypasses the cache
-		copy(dst, src)
+	if len(data) > pieceSize {
+		cpu.CopyVast(dst, src)
 	} else {
 		cpu.Copy(dst, src)
 	}

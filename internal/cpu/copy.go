@@ -15,10 +15,18 @@ func Copy(dst, src []byte) int { return copyFast(dst, src, beyondL1) }
 // CopyCold is Copy to lines that are not in this core's first cache.
 func CopyCold(dst, src []byte) int { return copyFast(dst, src, minCold) }
 
+// CopyVast is Copy for megabytes, which Go's copy takes around the cache.
+func CopyVast(dst, src []byte) int {
+	if fetchesAhead {
+		return Copy(dst, src)
+	}
+	return copy(dst, src)
+}
+
 // CopyPart copies one part of a transfer, in the way that suits its total size.
 func CopyPart(dst, src []byte, total int) int {
 	switch {
-	case total >= beyondL3:
+	case total >= beyondL3 && !fetchesAhead:
 		return CopyStreaming(dst, src)
 	case total >= beyondL1:
 		return CopyCold(dst, src)

@@ -2,7 +2,9 @@
 
 package cpu
 
-// Wide reports whether Copy and CopyCold differ from copy.
+// Wide reports whether Copy and CopyCold use AVX-512 and string copies.
 const Wide = false
+
+const fetchesAhead = false
 
 func copyFast(dst, src []byte, _ int) int { return copy(dst, src) }

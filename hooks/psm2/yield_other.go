@@ -1,5 +1,0 @@
-//go:build !linux
-
-package psm2
-
-func yieldCore() {}
