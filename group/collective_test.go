@@ -15,6 +15,7 @@ import (
 
 	"github.com/vaderipc/vader"
 	"github.com/vaderipc/vader/group/internal/board"
+	"github.com/vaderipc/vader/internal/spin"
 )
 
 // vector returns a rank's values, which are small enough to add exactly.
@@ -201,7 +202,7 @@ func TestSlowRootIsNotFlooded(t *testing.T) {
 	slowSum := func(acc, in []int64) {
 		mostAhead = max(mostAhead, bytesSent(groups[1])+bytesSent(groups[2])-combined)
 		for range 20 {
-			yieldCPU()
+			spin.YieldCore()
 		}
 		combined += uint64(8 * len(in))
 		Sum(acc, in)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/vaderipc/vader/internal/affinity"
 )
 
@@ -27,6 +25,3 @@ func allowedCPUs() []int {
 	cpus, _ := affinity.Get()
 	return cpus
 }
-
-// yieldCPU lets another process run.
-func yieldCPU() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

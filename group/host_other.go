@@ -2,14 +2,9 @@
 
 package group
 
-import (
-	"crypto/rand"
-	"runtime"
-)
+import "crypto/rand"
 
 // hostID differs for every process: without shared memory, all are as far as another host.
 func hostID() string { return rand.Text() }
 
 func allowedCPUs() []int { return nil }
-
-func yieldCPU() { runtime.Gosched() }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/internal/spin"
 )
 
 // patience returns how long a rank polls before it sleeps. On a crowded host the
@@ -33,7 +34,7 @@ func (g *Group) poll(try func() error) error {
 		return err
 	}
 	for start := time.Now(); errors.Is(err, vader.ErrWouldBlock) && time.Since(start) < g.patience(); err = try() {
-		yieldCPU()
+		spin.YieldCore()
 	}
 	return err
 }

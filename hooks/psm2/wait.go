@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/vaderipc/vader/internal/spin"
 	"github.com/vaderipc/vader/transport"
 )
 
@@ -67,7 +68,7 @@ func (l *link) pollFor(armed notice) bool {
 		if b.hasNews() {
 			return true
 		}
-		yieldCore()
+		spin.YieldCore()
 	}
 }
 

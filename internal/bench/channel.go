@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"github.com/vaderipc/vader"
+	"github.com/vaderipc/vader/internal/spin"
 )
 
 const (
@@ -119,7 +120,7 @@ func (p tryRecvChannel) recv(buf []byte, c content) error {
 			}
 		}
 		runtime.Gosched()
-		yieldCPU()
+		spin.YieldCore()
 	}
 	return p.ctx.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/vaderipc/vader/internal/spin"
 	"github.com/vaderipc/vader/shm"
 )
 
@@ -100,6 +101,6 @@ func awaitChange(ctx context.Context, word *atomic.Uint64, old uint64) uint64 {
 			return old
 		}
 		runtime.Gosched()
-		yieldCPU()
+		spin.YieldCore()
 	}
 }

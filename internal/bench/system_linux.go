@@ -74,8 +74,6 @@ func startOn(cmd *exec.Cmd, cpu int) error {
 	return errors.Join(cmd.Start(), affinity.Set(before))
 }
 
-func yieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
 // cpuTime returns the CPU time that all threads of this process have used.
 func cpuTime() time.Duration {
 	var now unix.Timespec

@@ -17,7 +17,6 @@ func allowedCPUs() []int           { return nil }
 func coreOf(cpu int) string        { return strconv.Itoa(cpu) }
 func bindProcess(int) error        { return errors.ErrUnsupported }
 func startOn(*exec.Cmd, int) error { return errors.ErrUnsupported }
-func yieldCPU()                    {}
 func cpuTime() time.Duration       { return 0 }
 
 func residentBytes() (int64, error) {

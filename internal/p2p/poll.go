@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"io"
+	"time"
 
 	"github.com/vaderipc/vader/internal/cpu"
 	"github.com/vaderipc/vader/transport"
@@ -92,8 +93,8 @@ func (c *Conn) poll(r *receive) outcome {
 	return busy
 }
 
-// piecePolls is how long a receive waits, holding rx, for a message's next piece.
-const piecePolls = 512
+// pieceWait is how long a receive waits, holding rx, for a message's next piece.
+const pieceWait = 8 * time.Microsecond
 
 // takeEager copies a message from the link straight to the receive. If the
 // sender stalls half way, it queues what there is and reports false.
@@ -121,7 +122,7 @@ func (c *Conn) takeEager(r *receive, p *transport.Piece) bool {
 }
 
 func (c *Conn) takeRest(buf []byte, got int) int {
-	for polls := piecePolls; got < len(buf) && polls > 0; {
+	for polls := cpu.PausesIn(pieceWait); got < len(buf) && polls > 0; {
 		p := c.link.Peek(transport.Messages)
 		switch {
 		case p == nil:

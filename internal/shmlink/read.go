@@ -3,6 +3,7 @@ package shmlink
 import (
 	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/vaderipc/vader/fbox"
 	"github.com/vaderipc/vader/frag"
@@ -81,8 +82,8 @@ func (l *Link) AwaitMessage(polls int) bool {
 }
 
 const (
-	lagAfter  = 4 // waits in a row with no write between, which make a stream
-	lagPauses = 64
+	lagAfter = 4 // waits in a row with no write between, which make a stream
+	lagTime  = time.Microsecond
 )
 
 // lag is for a reader that has found the message lane empty. In a one-way stream
@@ -96,7 +97,7 @@ func (l *Link) lag() {
 	case l.unanswered < lagAfter:
 		l.unanswered++
 	default:
-		for range lagPauses {
+		for range cpu.PausesIn(lagTime) {
 			cpu.Pause()
 		}
 	}

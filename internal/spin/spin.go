@@ -15,9 +15,7 @@ import (
 )
 
 const (
-	quickPolls  = 48                     // before the first look at the clock
-	yieldEvery  = 4 * time.Microsecond   // on a core of one's own
-	switchTakes = 1500 * time.Nanosecond // a longer yield ran another process
+	quickTime   = 800 * time.Nanosecond  // of polls before the first look at the clock
 	breathEvery = 500 * time.Microsecond // between turns given to Go's network poller
 	breathCheck = 64                     // waits between looks at the clock for that
 	maxLosses   = 3                      // long waits in a row after which spinning stops
@@ -29,6 +27,7 @@ var spinners atomic.Int32
 // A Policy is what the waits of one endpoint share.
 type Policy struct {
 	limit      time.Duration
+	yields     yieldTimes
 	lastBreath atomic.Int64
 	procs      atomic.Int32
 	poller     *poller
@@ -41,7 +40,7 @@ func NewPolicy(limit time.Duration) (*Policy, error) {
 		return nil, err
 	}
 	runQueue.occupied(cpu.Now()) // the first look allocates, which a receive must not
-	p := &Policy{limit: limit, poller: poller}
+	p := &Policy{limit: limit, yields: yieldTimesFor(systemCallTakes()), poller: poller}
 	p.procs.Store(int32(runtime.GOMAXPROCS(0)))
 	return p, nil
 }
@@ -77,7 +76,7 @@ type Habit struct {
 func (h *Habit) Init(policy *Policy, cheap bool) {
 	h.policy = policy
 	if cheap && policy.limit > 0 {
-		h.quick = quickPolls
+		h.quick = cpu.PausesIn(quickTime)
 	}
 }
 
@@ -133,6 +132,9 @@ func (w *Wait) spinSlowly() bool {
 	w.now = cpu.Now()
 	if w.start == 0 {
 		w.start, w.yieldAt = w.now, w.now
+		if h.quick > 0 && !h.crowded.Load() {
+			w.yieldAt += h.policy.yields.first
+		}
 	}
 	losses := h.losses.Load()
 	if losses >= maxLosses || w.now-w.start >= h.policy.limit>>losses {
@@ -161,10 +163,10 @@ func (w *Wait) pause() {
 		runtime.Gosched()
 	}
 	before := w.now
-	yieldCore()
+	YieldCore()
 	w.now = cpu.Now()
-	if w.switched = w.now-before > switchTakes; !w.switched {
-		w.yieldAt = w.now + yieldEvery
+	if w.switched = w.now-before > policy.yields.switched; !w.switched {
+		w.yieldAt = w.now + policy.yields.every
 	}
 }
 

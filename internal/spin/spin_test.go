@@ -64,3 +64,11 @@ func TestLongWaitsStopThePollingAndAShortOneRestoresIt(t *testing.T) {
 	}
 	w.End()
 }
+
+// A yield that passes for a switch makes every later wait begin with another.
+func TestASlowSystemCallIsNotTakenForASwitch(t *testing.T) {
+	const call, alone, shared = 1010 * time.Nanosecond, 1280 * time.Nanosecond, 4450 * time.Nanosecond // a Xeon with page-table isolation
+	if limit := yieldTimesFor(call).switched; limit <= 2*alone || limit >= shared {
+		t.Errorf("a yield counts as a switch from %v; it takes %v alone, twice that on a busy host, and %v on a shared core", limit, alone, shared)
+	}
+}

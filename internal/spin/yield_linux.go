@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func yieldCore() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+// YieldCore lets another process on this core run.
+func YieldCore() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // poller parks a goroutine on an event that has already happened, which makes
 // the runtime poll the network once.

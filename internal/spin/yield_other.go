@@ -4,7 +4,8 @@ package spin
 
 import "runtime"
 
-func yieldCore() { runtime.Gosched() }
+// YieldCore lets other goroutines run.
+func YieldCore() { runtime.Gosched() }
 
 type poller struct{}
 
