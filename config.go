@@ -64,7 +64,8 @@ type Config struct {
 	// The default is 256 MiB, or 16 MiB in a 32-bit process.
 	LoanLimit int
 
-	// Spin is the longest that a wait polls before it sleeps, or [Off].
+	// Spin is how long a wait polls before it sleeps, or [Off]. A wait for a busy
+	// peer may poll eight times as long, up to 800 µs, for at most 4% of one CPU.
 	// The default is 100 µs.
 	Spin time.Duration
 	// CloseTimeout is the longest that Close waits for a peer. The default is 5 s.

@@ -51,7 +51,7 @@ var (
 			describe("LoanLimit", "VADER_LOAN_LIMIT", "Shared memory for the loans to one peer")
 
 	Spin = orOff(duration(100*time.Microsecond, time.Microsecond, time.Second)).
-		describe("Spin", "VADER_SPIN", "Longest that a wait polls before it sleeps")
+		describe("Spin", "VADER_SPIN", "How long a wait polls before it sleeps")
 	CloseTimeout = duration(5*time.Second, time.Millisecond, time.Hour).
 			describe("CloseTimeout", "VADER_CLOSE_TIMEOUT", "Longest that Close waits for a peer")
 	HandshakeTimeout = duration(5*time.Second, time.Millisecond, time.Hour).

@@ -1,9 +1,8 @@
 // Package spin decides how long a goroutine polls before it sleeps.
 //
 // A wait first pauses between polls. Then it also yields, to other processes on
-// its core and, if they have no processor or await its own, to other goroutines. Its
-// budget shrinks to nothing while waits outlast the limit, and is whole again
-// after one that does not.
+// its core and, if they have no processor or await its own, to other goroutines. Polling
+// stops while waits outlast the limit, and starts again after one that does not.
 package spin
 
 import (
@@ -18,7 +17,6 @@ const (
 	quickTime   = 800 * time.Nanosecond  // of polls before the first look at the clock
 	breathEvery = 500 * time.Microsecond // between turns given to Go's network poller
 	breathCheck = 64                     // waits between looks at the clock for that
-	maxLosses   = 3                      // long waits in a row after which spinning stops
 )
 
 // spinners counts the process's goroutines that are past their quick polls.
@@ -26,21 +24,21 @@ var spinners atomic.Int32
 
 // A Policy is what the waits of one endpoint share.
 type Policy struct {
-	limit      time.Duration
+	budget
 	yields     yieldTimes
 	lastBreath atomic.Int64
 	procs      atomic.Int32
 	poller     *poller
 }
 
-// NewPolicy returns a policy under which no wait spins for longer than limit.
+// NewPolicy returns a policy under which a wait spins for up to limit, and now and then into overtime.
 func NewPolicy(limit time.Duration) (*Policy, error) {
 	poller, err := newPoller()
 	if err != nil {
 		return nil, err
 	}
 	runQueue.occupied(cpu.Now()) // the first look allocates, which a receive must not
-	p := &Policy{limit: limit, yields: yieldTimesFor(systemCallTakes()), poller: poller}
+	p := &Policy{budget: budget{limit: limit}, yields: yieldTimesFor(systemCallTakes()), poller: poller}
 	p.procs.Store(int32(runtime.GOMAXPROCS(0)))
 	return p, nil
 }
@@ -65,7 +63,7 @@ func (p *Policy) breathe(now time.Duration, spinning int32) {
 type Habit struct {
 	policy   *Policy
 	quick    int
-	losses   atomic.Int32
+	record   record
 	crowded  atomic.Bool // the peer seems to share this core
 	company  company
 	waits    atomic.Uint32
@@ -85,7 +83,7 @@ func (h *Habit) Init(policy *Policy, cheap bool) {
 func (h *Habit) QuickPolls() int { return int(h.ownPolls.Load()) }
 
 // Restore forgets the long waits: spinning would have paid during them.
-func (h *Habit) Restore() { h.losses.Store(0) }
+func (h *Habit) Restore() { h.record.win() }
 
 // A Wait is one spell of waiting. Set Habit, call Spin between polls, then End.
 type Wait struct {
@@ -99,6 +97,7 @@ type Wait struct {
 	start    time.Duration // zero during the quick polls
 	now      time.Duration
 	yieldAt  time.Duration
+	granted  time.Duration
 }
 
 // Spin pauses and reports true, or reports false once the caller should sleep.
@@ -121,7 +120,7 @@ func (w *Wait) spinSlowly() bool {
 		if h.company.spend() {
 			runtime.Gosched()
 		}
-		if h.quick > 0 && !h.crowded.Load() && h.losses.Load() < maxLosses {
+		if h.quick > 0 && !h.crowded.Load() && !h.record.stopped() {
 			w.quick = h.quick
 			return true
 		}
@@ -131,13 +130,12 @@ func (w *Wait) spinSlowly() bool {
 	}
 	w.now = cpu.Now()
 	if w.start == 0 {
-		w.start, w.yieldAt = w.now, w.now
+		w.start, w.yieldAt, w.granted = w.now, w.now, h.policy.grant(&h.record, w.now)
 		if h.quick > 0 && !h.crowded.Load() {
 			w.yieldAt += h.policy.yields.first
 		}
 	}
-	losses := h.losses.Load()
-	if losses >= maxLosses || w.now-w.start >= h.policy.limit>>losses {
+	if w.now-w.start >= w.granted {
 		w.stopSpinning()
 		w.spent = true
 		return false
@@ -196,15 +194,10 @@ func (w *Wait) end() {
 	} else if h.crowded.Load() != w.switched {
 		h.crowded.Store(w.switched)
 	}
-	switch losses := h.losses.Load(); {
-	case w.now-w.start > h.policy.limit:
-		h.losses.Store(min(losses+1, maxLosses))
-	case losses != 0:
-		h.losses.Store(0)
-	}
+	h.policy.settle(&h.record, w.start, w.granted, w.now-w.start)
 	// With one processor every wait has to count, for the other goroutines' sake.
 	var polls int32
-	if h.losses.Load() == 0 && !h.crowded.Load() && !h.company.present() && h.policy.procs.Load() > 1 {
+	if h.record.won() && !h.crowded.Load() && !h.company.present() && h.policy.procs.Load() > 1 {
 		polls = int32(h.quick)
 	}
 	if h.ownPolls.Load() != polls {

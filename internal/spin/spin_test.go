@@ -40,7 +40,7 @@ func TestNoLimitMeansNoPolling(t *testing.T) {
 }
 
 func TestLongWaitsStopThePollingAndAShortOneRestoresIt(t *testing.T) {
-	h := newHabit(t, 100*time.Microsecond)
+	h := newHabit(t, maxStretched) // which leaves no overtime
 	for i := range maxLosses {
 		if outlast(h) == 0 {
 			t.Fatalf("no polling after only %d long waits", i)
