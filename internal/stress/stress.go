@@ -121,6 +121,7 @@ type supervisor struct {
 	events       chan event
 	running      int
 	killed       []bool // by identity
+	atLastKill   uint64 // conversations
 	finishing    bool
 	progress     Progress
 }
@@ -270,9 +271,10 @@ func (s *supervisor) broadcast() {
 	}
 }
 
+// kill lets a conversation finish between kills. On a slow machine none might.
 func (s *supervisor) kill(p *process) {
-	if p != nil && p.Address != "" && !s.killed[p.ID] {
-		s.killed[p.ID] = true
+	if p != nil && p.Address != "" && !s.killed[p.ID] && s.progress.Conversations > s.atLastKill {
+		s.killed[p.ID], s.atLastKill = true, s.progress.Conversations
 		s.progress.Kills++
 		_ = p.cmd.Process.Kill()
 	}
