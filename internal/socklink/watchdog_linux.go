@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,12 +21,19 @@ type watchdog struct {
 	timeout  time.Duration
 	timer    *time.Timer
 	watching atomic.Bool
+
+	// For mute, and made once: under load it runs for every message.
+	raw     syscall.RawConn
+	setMark func(fd uintptr)
+	mark    int
 }
 
 func newWatchdog(conn *net.TCPConn, timeout time.Duration) *watchdog {
 	w := &watchdog{conn: conn, timeout: timeout}
 	w.timer = time.AfterFunc(time.Hour, w.check)
 	w.timer.Stop()
+	w.raw, _ = conn.SyscallConn() // fails only for a zero TCPConn
+	w.setMark = func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVLOWAT, w.mark) }
 	return w
 }
 
@@ -71,18 +79,15 @@ func (w *watchdog) acknowledged() bool {
 }
 
 // mute sets a low-water mark, under which arrivals wake nobody but can be read.
-// Lowering it wakes a waiter for what has come.
+// Lowering it wakes a waiter for what has come. It needs the hush's lock.
 func (w *watchdog) mute(on bool) {
 	if w == nil {
 		return
 	}
-	mark := 1
-	if on {
-		mark = 1 << 20
+	if w.mark = 1; on {
+		w.mark = 1 << 20
 	}
-	_ = Control(w.conn, func(fd int) error { // fails only once closed
-		return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, mark)
-	})
+	_ = w.raw.Control(w.setMark) // fails only once closed
 }
 
 func (w *watchdog) info() (info *unix.TCPInfo, err error) {
