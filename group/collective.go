@@ -80,7 +80,7 @@ func (g *Group) run(ctx context.Context, h header, values []byte, combine combin
 		return context.Cause(g.healthy)
 	}
 	w := g.watchFor(ctx)
-	w.active.Store(true) // before the load in ctx.Err: either that or w's callback sees the end
+	w.active.Swap(true) // before the load in ctx.Err: either that or w's callback sees the end
 	defer w.active.Store(false)
 	if ctx.Err() != nil {
 		g.giveUp(ctx)

@@ -49,7 +49,7 @@ const maxUnpublished = 16 << 10
 // Publish returns the consumed records' room to the producer. It is a full fence.
 func (c *Consumer) Publish() {
 	c.published = c.read
-	c.cursor.Store(c.read) // pairs with the load in Consumed
+	c.cursor.Swap(c.read) // pairs with the load in Consumed
 }
 
 // Err returns [ErrCorrupt] once Peek has met an impossible header.

@@ -64,7 +64,8 @@ func (p *Producer) Write(meta uint32, word uint64, payload []byte) bool {
 	}
 	record.word = word
 	// Hands over the record and the zero above; pairs with the load in Peek.
-	atomic.StoreUint64(&record.header, uint64(meta)<<32|uint64(stamp(at)|uint32(size)))
+	// A swap, because under QEMU's arm64 a later load can pass a store.
+	atomic.SwapUint64(&record.header, uint64(meta)<<32|uint64(stamp(at)|uint32(size)))
 	if ahead := end + max(2*uint64(span(size)), minClaim); ahead > p.claimed {
 		p.claim(ahead)
 	}

@@ -66,7 +66,7 @@ func raise(word *atomic.Uint64, v uint64, readerFences bool) {
 	if readerFences {
 		storeRelease(word, v)
 	} else {
-		word.Store(v)
+		word.Swap(v)
 	}
 }
 

@@ -277,7 +277,7 @@ func (l *link) grant() error {
 	if err := l.endpoint.send(l.peer, l.remoteTag|creditBit, buffer, 8); err != nil {
 		return err
 	}
-	l.bell.granted.Store(l.consumed)
+	l.bell.granted.Swap(l.consumed)
 	l.bell.announce(room)
 	return nil
 }

@@ -36,7 +36,7 @@ func (l *Link) polled() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.on.Store(true)
+	h.on.Swap(true)
 	if l.armedFor(arrivals) { // pairs with Arm's Or, which comes before its look at on
 		h.on.Store(false)
 		return
@@ -66,10 +66,10 @@ func (l *Link) endHush() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.on.Store(false)
+	h.on.Swap(false)
 	h.peeks.Store(0)
 	l.muteSockets(false)
-	if l.leftOver.Load() { // pairs with Consume's Store, which comes before its look at on
+	if l.leftOver.Load() { // pairs with Consume's Swap, which comes before its look at on
 		l.wake()
 	}
 }

@@ -92,7 +92,7 @@ func (l *Link) Consume() {
 	l.readFrom(next)
 	// The caller may leave, and the socket will not tell of these bytes again.
 	leftOver := next.in.pending()
-	if l.leftOver.Store(leftOver); leftOver && !l.hush.on.Load() {
+	if l.leftOver.Swap(leftOver); leftOver && !l.hush.on.Load() {
 		l.wake()
 	}
 }

@@ -151,7 +151,7 @@ func (b *Board) Post(head *Head) {
 	c := &b.columns[b.rank]
 	p := &c.posts[b.step%Depth]
 	p.head = *head
-	p.step.Store(b.step) // pairs with the load in posted; comes before the load of sleepers, for sleep
+	p.step.Swap(b.step) // pairs with the load in posted; comes before the load of sleepers, for sleep
 	if c.sleepers.Load() != 0 {
 		c.ring()
 	}
