@@ -130,8 +130,8 @@ func TestSeatedWriterHoldsOnlyItsOwnRegionAndWindow(t *testing.T) {
 	closed := make(chan error)
 	go func() { closed <- w.Close() }()
 	select {
-	case <-closed:
-		t.Fatal("the window was unmapped under its writer")
+	case err := <-closed:
+		t.Fatalf("the window was unmapped under its writer; Close returned %v", err)
 	case <-time.After(20 * time.Millisecond):
 	}
 	resume()

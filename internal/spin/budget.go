@@ -47,7 +47,7 @@ type budget struct {
 func (b *budget) stretched() time.Duration { return max(b.limit, min(stretch*b.limit, maxStretched)) }
 
 // terms returns what a wait gets for free, and the account for any more.
-func (b *budget) terms(r *record) (free time.Duration, repaid *atomic.Int64, share time.Duration) {
+func (b *budget) terms(r *record) (free time.Duration, repaid *atomic.Int64, share int64) {
 	if r.stopped() {
 		return 0, &b.probeRepaid, probeShare
 	}
@@ -57,7 +57,7 @@ func (b *budget) terms(r *record) (free time.Duration, repaid *atomic.Int64, sha
 // grant returns how long a wait may poll.
 func (b *budget) grant(r *record, start time.Duration) time.Duration {
 	free, repaid, share := b.terms(r)
-	if r.reachable.Load() && time.Duration(repaid.Load())-start < share*advance {
+	if r.reachable.Load() && repaid.Load()-int64(start) < share*int64(advance) {
 		return b.stretched()
 	}
 	return free
@@ -70,7 +70,7 @@ func (b *budget) settle(r *record, start, granted, took time.Duration) {
 		return
 	}
 	if free, repaid, share := b.terms(r); granted > free {
-		repaid.Store(int64(max(time.Duration(repaid.Load()), start) + share*(min(took, granted)-free)))
+		repaid.Store(max(repaid.Load(), int64(start)) + share*int64(min(took, granted)-free))
 	}
 	r.reachable.Store(took <= b.stretched())
 	r.losses.Store(min(r.losses.Load()+1, maxLosses))
