@@ -9,16 +9,8 @@ import (
 )
 
 func TestMutingSetsTheMarkWithoutAllocating(t *testing.T) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	conn, err := net.DialTCP("tcp", nil, listener.Addr().(*net.TCPAddr))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
+	end, _ := socketPair(t)
+	conn := end.(*net.TCPConn)
 	w := newWatchdog(conn, time.Minute)
 	for _, on := range []bool{true, false} {
 		if n := testing.AllocsPerRun(10, func() { w.mute(on) }); n != 0 {
