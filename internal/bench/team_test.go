@@ -117,3 +117,16 @@ func TestCancellingEndsATrialAndItsWorkers(t *testing.T) {
 		}
 	}
 }
+
+// A cancelled call closes the worker's output, perhaps just before its reply.
+func TestWorkerWhoseReplyIsNotReadLeavesQuietly(t *testing.T) {
+	team := newTestTeam(t, "unix", testOptions())
+	w, err := team.startWorker(t.Context(), listenerRank)
+	if err != nil {
+		t.Fatal(err)
+	}
+	order := setup{Variant: team.variant, Rank: listenerRank, Clients: 1, Process: team.processSetup(listenerRank, 1)}
+	if err := errors.Join(w.out.Close(), w.orders.Encode(order), w.wait()); err != nil {
+		t.Error(err)
+	}
+}

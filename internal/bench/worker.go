@@ -8,8 +8,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/pprof"
+	"syscall"
 )
 
 // A worker reads a setup and replies with its address, or once it has dialled.
@@ -70,6 +72,7 @@ func Work(ctx context.Context) error {
 	if err := errors.Join(os.Unsetenv("VADER_SECRET"), os.Unsetenv("VADER_PLAINTEXT")); err != nil {
 		return err
 	}
+	signal.Ignore(syscall.SIGPIPE)
 	return obey(ctx, os.Stdin, os.Stdout, func(ctx context.Context, order setup, trials <-chan Trial, replies *gob.Encoder) error {
 		side := &Side{Ctx: ctx, Rank: order.Rank, setup: order, targets: map[Cell]*target{}}
 		err := side.serve(trials, replies)
@@ -77,6 +80,9 @@ func Work(ctx context.Context) error {
 			err = replies.Encode(reply{Err: err.Error()})
 		}
 		side.close()
+		if errors.Is(err, syscall.EPIPE) { // a coordinator that cancels stops reading
+			return nil
+		}
 		return err
 	})
 }
